@@ -1,0 +1,1 @@
+"""Audit a neural network from its ONNX file alone."""

@@ -1,0 +1,29 @@
+"""Expected failures. Each message names the cause and, where there is one, the remedy."""
+
+
+class AuditorError(Exception):
+    """The base of every failure that a user can cause and put right."""
+
+
+class SpecError(AuditorError):
+    """The spec or the command line is invalid, or leaves something ambiguous."""
+
+
+class ModelError(AuditorError):
+    """The model cannot be read or run."""
+
+
+class DataError(AuditorError):
+    """The data cannot be read, or does not fit the model."""
+
+
+class DeviceError(AuditorError):
+    """The runtime or the requested device does not work."""
+
+
+class OutputError(AuditorError):
+    """A result cannot be written."""
+
+
+class NotApplicableError(AuditorError):
+    """A check cannot be computed for this model or data. The rest of the audit goes on."""

@@ -1,0 +1,84 @@
+"""The report as a whole: what was audited, what was found, and the verdict."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from auditor.report.base import Record
+from auditor.report.results import Finding, GateResult, Metric, Result
+
+Verdict = Literal["passed", "ungated", "failed", "incomplete"]
+_EXIT_CODES: dict[Verdict, int] = {"passed": 0, "ungated": 0, "failed": 1, "incomplete": 2}
+
+
+class TensorSummary(Record):
+    name: str
+    type: str
+    shape: list[int | str] | None
+    """As declared: a string is a dynamic axis, and null an unknown rank."""
+
+
+class ModelSummary(Record):
+    path: str
+    producer: str
+    opset: int | None
+    nodes: int
+    inputs: list[TensorSummary]
+    outputs: list[TensorSummary]
+
+
+class DataSummary(Record):
+    source: str
+    format: str
+    rows: int
+    """How many rows were used."""
+    available_rows: int
+    labelled: bool
+    preprocessing: dict[str, JsonValue] = {}
+    """What was applied to these rows, with every default and inference resolved."""
+
+
+class Provenance(Record):
+    created: str
+    """ISO 8601, in UTC."""
+    model_sha256: str
+    external_data_sha256: dict[str, str] = {}
+    versions: dict[str, str]
+    provider: str | None
+    """The execution provider that ran the model, or null if no data went through it."""
+    seed: int
+
+
+class Execution(Record):
+    """What may differ between two runs on the same inputs."""
+
+    seconds: float
+    batch_size: int | None = None
+    passes: list[str] = []
+    """The splits that were read, in order."""
+
+
+class Report(Record):
+    schema_version: Literal[1] = 1
+    name: str
+    verdict: Verdict
+    reason: str
+    """The verdict's cause, in one sentence."""
+    task: str | None = None
+    model: ModelSummary
+    data: dict[str, DataSummary] = {}
+    findings: list[Finding] = []
+    """Findings about the audit as a whole. Each check has its own too."""
+    checks: dict[str, Result]
+    gates: list[GateResult] = []
+    provenance: Provenance
+    execution: Execution
+
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES[self.verdict]
+
+    def metric(self, address: str) -> Metric:
+        """The metric at `check_id.name`, such as `performance.accuracy`. Raises KeyError."""
+        check, _, name = address.partition(".")
+        return self.checks[check].metrics[name]

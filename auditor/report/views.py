@@ -1,0 +1,72 @@
+"""The four ways a check can show detail. Renderers dispatch on these, never on checks."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from auditor.report.base import Record
+
+Unit = Literal["share", "count", "number", "log10", "text"]
+"""How to print a value. A share runs from 0 to 1; `log10` holds the logarithm of the quantity."""
+
+Cell = str | int | float | None
+
+
+class Column(Record):
+    title: str
+    unit: Unit = "text"
+
+
+class Table(Record):
+    view: Literal["table"] = "table"
+    title: str
+    caption: str = ""
+    columns: list[Column]
+    rows: list[list[Cell]]
+    """A null cell has no value; the caption says why."""
+
+
+class Line(Record):
+    name: str
+    y: list[float | None]
+    guide: bool = False
+    """A line to compare with, such as perfect calibration, rather than a measurement."""
+
+
+class Series(Record):
+    view: Literal["series"] = "series"
+    title: str
+    caption: str = ""
+    style: Literal["line", "bar"] = "line"
+    x_title: str
+    y_title: str
+    x_unit: Unit = "number"
+    y_unit: Unit = "number"
+    x: list[float] | list[str]
+    lines: list[Line]
+
+
+class Histogram(Record):
+    view: Literal["histogram"] = "histogram"
+    title: str
+    caption: str = ""
+    x_title: str
+    x_unit: Unit = "number"
+    edges: list[float]
+    counts: dict[str, list[int]]
+    """For each named group, one count between each pair of edges."""
+
+
+class Heatmap(Record):
+    view: Literal["heatmap"] = "heatmap"
+    title: str
+    caption: str = ""
+    x_title: str
+    y_title: str
+    unit: Unit = "number"
+    columns: list[str]
+    rows: list[str]
+    cells: list[list[int | float | None]]
+
+
+View = Annotated[Table | Series | Histogram | Heatmap, Field(discriminator="view")]

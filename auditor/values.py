@@ -1,0 +1,59 @@
+"""The value types that every layer shares: arrays, and what users may write in a spec."""
+
+import math
+from typing import Annotated, Any, TypeAlias
+
+from numpy.typing import NDArray
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Settings(BaseModel):
+    """A frozen part of the spec. Unknown keys are errors, and attribute docstrings are its help."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+def parse_number(value: Any) -> float:
+    """A finite number, also from text such as `8/255` or `1e-3`."""
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        if isinstance(value, str) and "/" in value:
+            numerator, denominator = value.split("/")
+            number = float(numerator) / float(denominator)
+        else:
+            number = float(value)
+    except (TypeError, ValueError, ZeroDivisionError, OverflowError):
+        raise ValueError(f"{value!r} is not a number; write it like 0.03, 8/255 or 1e-3") from None
+    if not math.isfinite(number):
+        raise ValueError(f"{value!r} is not a finite number")
+    return number
+
+
+def _parse_integer(value: Any) -> int:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    number = parse_number(value)
+    if not number.is_integer():
+        raise ValueError(f"{value!r} is not a whole number")
+    return int(number)
+
+
+def _parse_name(value: Any) -> Any:
+    # YAML reads `3` as a number, but tensors, columns and classes have such names.
+    return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
+
+
+_NUMBER = BeforeValidator(parse_number, json_schema_input_type=float | str)
+_INTEGER = BeforeValidator(_parse_integer)
+
+Number = Annotated[float, _NUMBER]
+Positive = Annotated[float, Field(gt=0), _NUMBER]
+NonNegative = Annotated[float, Field(ge=0), _NUMBER]
+Share = Annotated[float, Field(ge=0, le=1), _NUMBER]
+OpenShare = Annotated[float, Field(gt=0, lt=1), _NUMBER]
+Count = Annotated[int, Field(ge=1), _INTEGER]
+Index = Annotated[int, Field(ge=0), _INTEGER]
+Name = Annotated[str, BeforeValidator(_parse_name, json_schema_input_type=str | int)]
