@@ -1,0 +1,88 @@
+"""The words for a report's codes, shared by the page and the terminal."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import JsonValue
+
+from auditor.render import numbers
+from auditor.report import Metric, TensorSummary
+
+Tone = Literal["good", "bad", "caution", "unknown", "neutral"]
+
+
+@dataclass(frozen=True)
+class Label:
+    """A state's word. The tone and the sign repeat it, and never stand alone."""
+
+    word: str
+    tone: Tone
+    sign: str
+
+
+VERDICTS = {
+    "passed": Label("Passed", "good", "✓"),
+    "failed": Label("Failed", "bad", "✕"),
+    "incomplete": Label("Incomplete", "unknown", "?"),
+    "ungated": Label("Ungated: neither a pass nor a fail", "neutral", "–"),
+}
+# Worst first, which is the order that gates are listed in.
+GATES = {
+    "failed": Label("Failed", "bad", "✕"),
+    "unavailable": Label("Unavailable", "unknown", "?"),
+    "warned": Label("Warned", "caution", "!"),
+    "waived": Label("Waived", "neutral", "–"),
+    "passed": Label("Passed", "good", "✓"),
+}
+NO_RESULT = {
+    "error": Label("Error", "unknown", "?"),
+    "not_applicable": Label("Not applicable", "neutral", "–"),
+}
+FINDINGS = {
+    "warning": Label("Warning", "caution", "!"),
+    "note": Label("Note", "neutral", "i"),
+}
+ASSUMPTIONS = {
+    False: Label("Broken", "bad", "✕"),
+    None: Label("Not checked", "neutral", "?"),
+    True: Label("Holds", "good", "✓"),
+}
+
+
+def value(metric: Metric) -> str:
+    return numbers.number(metric.value, metric.unit, metric.side)
+
+
+def kind(metric: Metric) -> str:
+    return f"{metric.side} {metric.kind}" if metric.side else metric.kind
+
+
+def qualifiers(metric: Metric) -> list[str]:
+    """The figures that go with a value: its logarithm and its interval."""
+    parts = []
+    if metric.unit == "log10" and metric.value is not None:
+        parts.append(numbers.logarithm(metric.value, metric.side))
+    if metric.interval:
+        parts.append(numbers.interval(metric.interval, metric.unit))
+    return parts
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tensor_type(tensor: TensorSummary) -> str:
+    if tensor.shape is None:
+        return f"{tensor.type}, unknown rank"
+    return f"{tensor.type} [{', '.join(map(str, tensor.shape))}]"
+
+
+def setting(item: JsonValue) -> str:
+    """A setting as a spec would write it, unrounded so that it can be copied."""
+    if isinstance(item, dict):
+        return "{" + ", ".join(f"{key}: {setting(part)}" for key, part in item.items()) + "}"
+    if isinstance(item, list):
+        return "[" + ", ".join(map(setting, item)) + "]"
+    if item is None:
+        return "null"
+    return str(item).lower() if isinstance(item, bool) else str(item)
