@@ -1,6 +1,7 @@
 """Series and histograms as inline SVG. Importing this module imports matplotlib."""
 
 import math
+import re
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
@@ -49,6 +50,7 @@ _AXIS_CHARACTERS = 44
 _NAME_CHARACTERS = 24
 _MOST_ROWS = 24
 _MOST_MARKERS = 40
+_EXPORTER_SUFFIX = re.compile(r"(?<=.)/\w+_output_0$")
 
 
 def chart(view: Series | Histogram, prefix: str) -> Markup:
@@ -95,7 +97,7 @@ def _draw_series(figure: Figure, axes: Axes, series: Series) -> list[tuple[str, 
     if not named:
         _label(across, series.x_title, series.x_unit)
     elif sideways:
-        across.set_ticks(places, [_shorten(name, _NAME_CHARACTERS) for name in names], fontsize=9)
+        across.set_ticks(places, _row_labels(names), fontsize=9)
         axes.set_ylim(len(names) + 0.6, 0.4)
         row = 0.1 + 0.1 * min(len(series.lines), 4)
         figure.set_figheight(max(1.8, 1 + row * len(names)))
@@ -215,8 +217,16 @@ def _gaps(line: Line) -> list[float]:
     return [math.nan if y is None else y for y in line.y]
 
 
+def _row_labels(names: list[str]) -> list[str]:
+    """Names that fit beside a bar. Cut ones may look alike, so they get their table numbers."""
+    if max(map(len, names)) <= _NAME_CHARACTERS:
+        return names
+    stems = [_EXPORTER_SUFFIX.sub("…", name) for name in names]
+    return [f"{at}. {_shorten(stem, _NAME_CHARACTERS)}" for at, stem in enumerate(stems, 1)]
+
+
 def _shorten(name: str, most: int) -> str:
     """Cuts the middle: tensor names differ at both ends. The table of values has them whole."""
     name = one_line(name)
-    head = 2 * most // 3
+    head = most // 2
     return name if len(name) <= most else f"{name[:head]}…{name[head + 1 - most :]}"

@@ -96,6 +96,6 @@ def _print_gates(terminal: Terminal, report: Report) -> None:
         name = gate.metric if gate.id == gate.metric else f"{gate.id} ({gate.metric})"
         remark = f" ({row.metric.remark})" if row.metric and row.metric.remark else ""
         status = (f"  {row.label.word.upper():<{width}}  ", STYLES[row.label.tone])
-        _print_row(terminal, [status, (name, "")], f"{row.value}{remark}, needs {row.limit}")
+        _print_row(terminal, [status, (name, "")], f"{row.value}{remark}; limit: {row.limit}")
         if gate.reason:
             terminal.prose(gate.reason, indent=6)
