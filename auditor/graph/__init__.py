@@ -1,0 +1,1 @@
+"""Load, normalise, analyse and rewrite ONNX graphs. Nothing here runs one."""

@@ -1,0 +1,33 @@
+"""Per-operator knowledge: one table, filed by family."""
+
+import onnx_ir as ir
+
+from auditor.ops import (
+    activations,
+    arithmetic,
+    convolution,
+    linear,
+    normalisation,
+    opaque,
+    pooling,
+    shape,
+)
+from auditor.ops.activations import FORMULAS
+from auditor.ops.rule import MICROSOFT, ML, Key, OpRule, Role
+
+_FAMILIES = (activations, arithmetic, convolution, linear, normalisation, opaque, pooling, shape)
+RULES: dict[Key, OpRule] = {key: rule for family in _FAMILIES for key, rule in family.RULES.items()}
+_UNKNOWN = OpRule(Role.UNKNOWN)
+
+
+def rule_for(node: ir.Node) -> OpRule:
+    return RULES.get((node.domain, node.op_type), _UNKNOWN)
+
+
+def describe(node: ir.Node) -> str:
+    """Name a node by its first output, since many files leave their nodes unnamed."""
+    output = next((value.name for value in node.outputs if value.name), "")
+    return f"{node.op_type} node '{output}'"
+
+
+__all__ = ["FORMULAS", "MICROSOFT", "ML", "RULES", "OpRule", "Role", "describe", "rule_for"]

@@ -1,0 +1,123 @@
+"""A loaded model: the file as given, and its normalised graph."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from auditor.errors import ModelError
+from auditor.graph.activations import Activation, find_activations
+from auditor.graph.classes import class_labels, unzip_maps
+from auditor.graph.constants import Constants
+from auditor.graph.external import ExternalData, confine
+from auditor.graph.files import read_proto
+from auditor.graph.inputs import Input
+from auditor.graph.normalise import normalise
+from auditor.ops import Role, rule_for
+from auditor.report import ModelSummary, TensorSummary
+
+_LOW_PRECISION = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Never changed after loading: rewrites work on `normalised.clone()`."""
+
+    path: Path
+    sha256: str
+    original: onnx.ModelProto
+    """The graph as it would be deployed, except that ZipMap outputs are plain tensors."""
+    normalised: ir.Model
+    external: ExternalData
+    classes: tuple[str, ...] | None
+
+    @property
+    def graph(self) -> ir.Graph:
+        return self.normalised.graph
+
+    @property
+    def opset(self) -> int | None:
+        return self.normalised.opset_imports.get("")
+
+    @cached_property
+    def constants(self) -> Constants:
+        return Constants(self.normalised, self.external)
+
+    @cached_property
+    def activations(self) -> tuple[Activation, ...]:
+        return find_activations(self.graph, self.constants)
+
+    @cached_property
+    def inputs(self) -> tuple[Input, ...]:
+        fed = {value.name for value in self.graph.inputs}
+        return tuple(_declared(value) for value in self.original.graph.input if value.name in fed)
+
+    @cached_property
+    def outputs(self) -> tuple[Input, ...]:
+        return tuple(_declared(value) for value in self.original.graph.output)
+
+    @cached_property
+    def quantised(self) -> bool:
+        """Whether activations, and not just weights, are rounded to integers."""
+        return self.quantised_per_batch or any(
+            rule_for(node).output_scale is not None and self.constants.variables(node)
+            for node in self.graph
+        )
+
+    @cached_property
+    def quantised_per_batch(self) -> bool:
+        return any(node.op_type.startswith("DynamicQuantize") for node in self.graph.all_nodes())
+
+    @cached_property
+    def low_precision(self) -> bool:
+        """Whether rounding is so coarse that any rewrite may change a prediction."""
+        stored = (*self.graph.inputs, *self.graph.initializers.values())
+        casts = (node for node in self.graph if rule_for(node).role is Role.COPY)
+        return (
+            self.quantised
+            or any(value.dtype in _LOW_PRECISION for value in stored)
+            or any(node.attributes.get_int("to") in _LOW_PRECISION for node in casts)
+        )
+
+    def summary(self, path_as_written: str) -> ModelSummary:
+        return ModelSummary(
+            path=path_as_written,
+            producer=f"{self.original.producer_name} {self.original.producer_version}".strip(),
+            opset=self.opset,
+            nodes=len(self.original.graph.node),
+            inputs=[_summary(tensor) for tensor in self.inputs],
+            outputs=[_summary(tensor) for tensor in self.outputs],
+        )
+
+
+def load(path: Path) -> Model:
+    proto, sha256 = read_proto(path)
+    external = confine(proto, path)
+    try:
+        classes = class_labels(proto)
+        unzip_maps(proto)
+        normalised = normalise(proto)
+    except Exception as error:  # onnx-ir wraps whatever a malformed graph provokes.
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        raise ModelError(f"The graph in {path} is malformed: {cause}") from error
+    return Model(path, sha256, proto, normalised, external, classes)
+
+
+def _declared(value: onnx.ValueInfoProto) -> Input:
+    """Anything but a tensor of numbers gets the dtype `object`."""
+    tensor = value.type.tensor_type
+    if tensor.elem_type not in onnx.helper.get_all_tensor_dtypes():
+        return Input(value.name, np.dtype(object), None)
+    shape = tuple(d.dim_value if d.dim_value > 0 else d.dim_param for d in tensor.shape.dim)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return Input(value.name, np.dtype(dtype), shape if tensor.HasField("shape") else None)
+
+
+def _summary(tensor: Input) -> TensorSummary:
+    shape = None if tensor.shape is None else [size or "?" for size in tensor.shape]
+    return TensorSummary(name=tensor.name, type=tensor.dtype.name, shape=shape)

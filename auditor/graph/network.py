@@ -1,0 +1,30 @@
+"""A model together with what a probe run measured about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from auditor.graph.builder import name_of
+from auditor.graph.head import Head
+from auditor.graph.layers import Layers
+from auditor.graph.model import Model
+from auditor.graph.tensors import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    model: Model
+    head: Head
+    tensors: Mapping[str, Tensor]
+    """Every numeric tensor of the main graph that a node makes, and every input."""
+    rows: int
+    """How many rows the probe run had."""
+    layers: Layers
+    guessed_shape: bool = False
+    """Whether the model has free axes besides the batch, and no data said how long they are."""
+    probe_failure: str | None = None
+    """Why no shapes could be measured without data. `tensors` is then empty."""
+
+    def tensor(self, value: ir.Value) -> Tensor:
+        return self.tensors[name_of(value)]

@@ -1,0 +1,89 @@
+"""Find the numbers that a model stores, and tell its weights from its settings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from auditor.graph.builder import name_of
+from auditor.graph.model import Model
+from auditor.ops import ML, Role, rule_for
+from auditor.values import Array
+
+_MOVES = (Role.COPY, Role.RESHAPE, Role.TRANSPOSE)
+_WEIGHTED = (Role.DENSE, Role.CONVOLUTION, Role.RECURRENT)
+# Operators for which infinity is an ordinary limit or mask value.
+_COMPARING = ("Max", "Min", "Clip", "Where", "Pad", "Equal", "Less", "Greater")
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    name: str
+    dtype: str
+    values: Array
+    """Dequantised, where the graph says how."""
+    is_parameter: bool
+    """False for scalars, quantisation scales, limits and the like."""
+    may_be_infinite: bool = False
+
+
+def stored_tensors(model: Model) -> Iterator[Stored]:
+    """Every floating-point or quantised tensor, subgraphs included, read one at a time."""
+    seen: set[ir.Value] = set()
+    for node in model.graph.all_nodes():
+        for value in node.inputs:
+            if value is not None and value.const_value is not None and value not in seen:
+                seen.add(value)
+                if (stored := _stored(model, value, value.const_value)) is not None:
+                    yield stored
+        if node.domain == ML:
+            yield from _in_attributes(model, node)
+
+
+def _in_attributes(model: Model, node: ir.Node) -> Iterator[Stored]:
+    """Trees and linear models keep their numbers in attributes."""
+    for name, attribute in node.attributes.items():
+        if attribute.type == ir.AttributeType.FLOATS:
+            values = np.array(attribute.as_floats(), np.float32)
+        elif attribute.type == ir.AttributeType.TENSOR:
+            values = model.constants.read(attribute.as_tensor())
+        else:
+            continue
+        if values.dtype.kind == "f":
+            yield Stored(f"{name_of(node.outputs[0])}.{name}", values.dtype.name, values, True)
+
+
+def parameter_count(model: Model) -> int:
+    return sum(stored.values.size for stored in stored_tensors(model) if stored.is_parameter)
+
+
+def _stored(model: Model, value: ir.Value, tensor: ir.TensorProtocol) -> Stored | None:
+    uses = list(_final_uses(value))
+    holding = [node for node, place in uses if place not in rule_for(node).settings]
+    dequantiser = next(
+        (n for n, place in value.uses() if n.op_type == "DequantizeLinear" and place == 0), None
+    )
+    floating = tensor.dtype.is_floating_point()
+    if not floating and not dequantiser and not any(rule_for(n).role in _WEIGHTED for n in holding):
+        # A quantised embedding table is gathered first, and dequantised afterwards.
+        is_table = any(node.op_type == "Gather" for node in holding) and len(tensor.shape) > 1
+        if not is_table or tensor.dtype not in (ir.DataType.INT8, ir.DataType.UINT8):
+            return None
+    values = model.constants.value(dequantiser.outputs[0]) if dequantiser else None
+    return Stored(
+        name=name_of(value),
+        dtype=tensor.dtype.numpy().name,
+        values=model.constants.read(tensor) if values is None else values,
+        is_parameter=bool(holding) and len(tensor.shape) > 0,
+        may_be_infinite=all(node.op_type in _COMPARING for node, _ in uses),
+    )
+
+
+def _final_uses(value: ir.Value) -> Iterator[tuple[ir.Node, int]]:
+    """The nodes that use the tensor, looking through those that only move or convert it."""
+    for node, place in value.uses():
+        if place == 0 and rule_for(node).role in _MOVES and node.outputs[0].uses():
+            yield from _final_uses(node.outputs[0])
+        else:
+            yield node, place
