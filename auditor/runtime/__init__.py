@@ -1,0 +1,1 @@
+"""Run graphs in onnxruntime. No other package imports it."""

@@ -1,0 +1,181 @@
+"""Find the fastest way to run a model that provably gives the results of the file as given.
+
+The yardstick is the untouched graph, run on real rows one call at a time. Batches, a freed batch
+axis and the tapped graph are each used only after they have reproduced it.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx_ir as ir
+
+from auditor.errors import ModelError
+from auditor.graph.builder import serialise
+from auditor.graph.head import Head
+from auditor.graph.layers import Layers, Neurons, find_layers
+from auditor.graph.model import Model
+from auditor.graph.network import Network
+from auditor.graph.taps import tap
+from auditor.graph.tensors import with_free_batch
+from auditor.runtime.feeds import Feeder, Rows, count, groups, repeated_to, take
+from auditor.runtime.measure import measure
+from auditor.runtime.padding import mask_input, masked_layers
+from auditor.runtime.probe import Probe
+from auditor.runtime.session import Session
+from auditor.values import Array
+
+SAMPLE_ROWS = 5
+# Relative to the largest value. Reordered float32 sums stay well below the first.
+_TOLERANCE, _LOW_PRECISION_TOLERANCE = 2e-4, 2e-2
+
+
+def open_original(model: Model, provider: str) -> Session:
+    return Session(model.original.SerializeToString(), model.external.folder, provider)
+
+
+def calibrate(
+    model: Model, head: Head, neurons: Neurons, feeder: Feeder, sample: Rows, provider: str
+) -> Probe:
+    """`sample` is a few real rows, ready for the model."""
+    return _Calibration(model, head, neurons, feeder, sample, provider).best_probe()
+
+
+@dataclass
+class _Calibration:
+    model: Model
+    head: Head
+    neurons: Neurons
+    feeder: Feeder
+    sample: Rows
+    provider: str
+
+    def __post_init__(self) -> None:
+        self._native = self.feeder.fixed_batch or 1
+        self._original = open_original(self.model, self.provider)
+        self.sample = repeated_to(self.sample, max(SAMPLE_ROWS, self._native))
+        try:
+            self._expected = self._untouched(self._native)
+        except ModelError:
+            if self.feeder.fixed_batch:
+                raise
+            self._native = 2  # A bare Squeeze drops the axis of a lone row.
+            self._expected = self._untouched(self._native)
+
+    def best_probe(self) -> Probe:
+        if (graph := self._batchable_graph()) is not None:
+            try:
+                probe = self._probe(graph, group=None)
+                if self._reproduces_outputs(probe) and self._keeps_rows_apart(probe):
+                    return probe
+            except ModelError:
+                pass  # A batch size is baked into the graph, so it runs as declared.
+        return self._native_probe()
+
+    def _untouched(self, size: int) -> list[Array]:
+        """The scored output of each call."""
+        output = self.head.output
+        feeds = (self.feeder.feed(group) for group, _ in groups(self.sample, size))
+        return [np.asarray(self._original.run([output], feed)[output]) for feed in feeds]
+
+    def _batchable_graph(self) -> ir.Model | None:
+        axes = self.feeder.batch_axes
+        if axes is None or self.model.quantised_per_batch:
+            return None
+        if self.feeder.fixed_batch is None:
+            return self.model.normalised
+        if self.model.low_precision:  # Its outputs must come from the untouched graph.
+            return None
+        return with_free_batch(self.model.normalised, axes, self._native)
+
+    def _probe(self, graph: ir.Model, group: int | None) -> Probe:
+        rows = group or 2
+        tensors = measure(self.model, graph, self.feeder, self.sample, rows, free=group is None)
+        layers = find_layers(self.model, self.head, tensors, rows, self.neurons)
+        network = Network(self.model, self.head, tensors, rows, layers)
+        if not layers.tapped:
+            untouched = graph is self.model.normalised
+            session = self._original if untouched else self._session(graph)
+            return Probe(network, self.feeder, group, session, None)
+        mask = mask_input(self.feeder, self.neurons)
+        masked = masked_layers(network, self.feeder, mask) if mask else frozenset()
+        tapped, names = tap(graph, layers.tapped, rows, masked)
+        notes = layers.notes + _padding_notes(self.feeder, self.neurons, mask, masked)
+        network = replace(network, layers=replace(layers, notes=notes))
+        deployed = self._original if self.model.low_precision else None
+        return Probe(network, self.feeder, group, deployed, (self._session(tapped), names), mask)
+
+    def _session(self, graph: ir.Model) -> Session:
+        return Session(serialise(graph), self.model.external.folder, self.provider)
+
+    def _native_probe(self) -> Probe:
+        try:
+            probe = self._probe(self.model.normalised, self._native)
+            if not self._reproduces_outputs(probe):
+                probe = self._without_taps(probe.network, self._why_outputs_differ())
+            elif self._native > 1 and not self._keeps_rows_apart(probe):
+                probe = self._without_taps(probe.network, "its rows influence each other")
+        except ModelError as error:
+            bare = Network(
+                self.model, self.head, {}, self._native, Layers(), probe_failure=str(error)
+            )
+            probe = self._without_taps(bare, f"the rewritten graph does not run ({error})")
+        if self.feeder.fixed_batch is None and self._native == 1:
+            note = "Rows ran one at a time, because in a batch they fail or influence each other."
+            probe = replace(probe, notes=(note,))
+        return probe
+
+    def _why_outputs_differ(self) -> str:
+        again = self._untouched(self._native)
+        if all(self._close(a, b) for a, b in zip(again, self._expected, strict=True)):
+            return "exposing them changes the model's outputs"
+        return "the model gives different outputs each time it runs"
+
+    def _without_taps(self, network: Network, why: str) -> Probe:
+        layers = Layers(not_assessed=(f"All layers, because {why}.",))
+        network = replace(network, layers=layers)
+        return Probe(network, self.feeder, self._native, self._original, None)
+
+    def _reproduces_outputs(self, probe: Probe) -> bool:
+        actual = probe.forward(self.sample, ["outputs"])["outputs"]
+        tensor = probe.network.tensors.get(self.head.output)
+        axis = tensor.batch_axis if tensor else 0
+        if probe.group is None and axis is None:
+            return False
+        calls = self._expected
+        if self._native > 1 and axis:
+            calls = [np.moveaxis(call, axis, 0) for call in calls]
+        expected = np.concatenate([call.reshape(self._native, -1) for call in calls])
+        return self._close(actual.reshape(len(actual), -1), expected[: len(actual)])
+
+    def _keeps_rows_apart(self, probe: Probe) -> bool:
+        """Whether a row's neurons stay the same in another place among other rows."""
+        if probe.tapped is None:
+            return True
+        chosen = np.array([count(self.sample) - 1, 0, 2])
+        together = probe.forward(self.sample, ["neurons"])["neurons"][chosen]
+        apart = probe.forward(take(self.sample, chosen), ["neurons"])["neurons"]
+        columns = probe.network.layers.columns()
+        return all(self._close(apart[:, layer], together[:, layer]) for layer in columns)
+
+    def _close(self, actual: Array, expected: Array) -> bool:
+        if actual.shape != expected.shape:
+            return False
+        if expected.dtype.kind != "f":
+            return bool((actual == expected).all())
+        tolerance = _LOW_PRECISION_TOLERANCE if self.model.low_precision else _TOLERANCE
+        scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+        with np.errstate(all="ignore"):
+            return np.allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
+
+
+def _padding_notes(
+    feeder: Feeder, neurons: Neurons, mask: str | None, masked: frozenset[str]
+) -> tuple[str, ...]:
+    if masked:
+        return (f"Padding (0 in '{mask}') is left out of {len(masked)} layers' neuron values.",)
+    tokens = any(s.input.dtype.kind in "iu" and len(s.row_shape) == 1 for s in feeder.slots)
+    if mask is not None and neurons.per == "element":
+        return ("Per-element neurons include the padding positions.",)
+    if tokens and mask is None and neurons.mask is None:
+        return ("No input marks padding, so every token counts. `neurons.mask` can name one.",)
+    return ()

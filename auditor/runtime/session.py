@@ -1,0 +1,77 @@
+"""One onnxruntime session, with its errors put into plain words."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from auditor.errors import DeviceError, ModelError
+from auditor.runtime.library import FATAL_ONLY, ort
+from auditor.values import Array
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+_NUMPY_NAMES = {"float": "float32", "double": "float64"}
+_NUMERIC = re.compile(r"tensor\((float|double|float16|u?int(?:8|16|32|64)|bool)\)")
+_NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)? ")
+
+
+class Session:
+    """Runs one serialised graph. It loads no custom operator library and never changes provider."""
+
+    def __init__(self, graph: bytes, folder: Path, provider: str, *, optimise: bool = True) -> None:
+        """`folder` holds the external weights. Skip optimisation for a graph that runs once."""
+        options = ort.SessionOptions()
+        options.log_severity_level = FATAL_ONLY
+        entries = {
+            "session.model_external_initializers_file_folder_path": str(folder),
+            # Idle threads would otherwise spin while NumPy needs the cores for the statistics.
+            "session.force_spinning_stop": "1",
+        }
+        if not optimise:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+            entries["session.disable_prepacking"] = "1"
+        for key, value in entries.items():
+            options.add_session_config_entry(key, value)
+        # TF32 would put errors of about 1e-3 into every neuron.
+        providers = [(CUDA, {"use_tf32": "0"}), CPU] if provider == CUDA else [CPU]
+        try:
+            self._session = ort.InferenceSession(graph, options, providers, enable_fallback=0)
+        except Exception as error:  # The runtime's errors share no base class.
+            raise ModelError(_load_failure(error)) from error
+        self._session.disable_fallback()
+        if self._session.get_providers()[0] != provider:
+            raise DeviceError(f"onnxruntime could not start {provider}.")
+
+    def numeric_outputs(self) -> dict[str, np.dtype[Any]]:
+        """The type of each output that is a tensor of numbers."""
+        matches = {out.name: _NUMERIC.fullmatch(out.type) for out in self._session.get_outputs()}
+        return {
+            name: np.dtype(_NUMPY_NAMES.get(match[1], match[1]))
+            for name, match in matches.items()
+            if match
+        }
+
+    def run(self, outputs: Sequence[str], inputs: Mapping[str, Array]) -> dict[str, Array]:
+        try:
+            results = self._session.run(list(outputs), dict(inputs))
+        except Exception as error:
+            raise ModelError(f"onnxruntime failed to run the model: {_plain(error)}") from error
+        return dict(zip(outputs, results, strict=True))
+
+
+def _plain(error: Exception) -> str:
+    return " ".join(_NOISE.sub("", str(error)).split())
+
+
+def _load_failure(error: Exception) -> str:
+    message = _plain(error)
+    if unknown := re.search(r"(\S+?)\(-?\d+\) is not a registered function/op", message):
+        return (
+            f"The model uses the operator {unknown[1]}, which onnxruntime does not have. Custom "
+            "operator libraries are never loaded, because they are native code: export the model "
+            "without that operator."
+        )
+    return f"onnxruntime cannot load the model: {message}"

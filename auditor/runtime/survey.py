@@ -1,0 +1,32 @@
+"""Describe a model when there is no data, by running it on zeros."""
+
+import numpy as np
+
+from auditor.errors import ModelError
+from auditor.graph.head import Head
+from auditor.graph.layers import Layers, Neurons, find_layers
+from auditor.graph.model import Model
+from auditor.graph.network import Network
+from auditor.runtime.calibrate import open_original
+from auditor.runtime.feeds import Feeder
+from auditor.runtime.measure import measure
+from auditor.runtime.session import CPU
+
+
+def survey(model: Model, head: Head, neurons: Neurons, feeder: Feeder, *, guessed: bool) -> Network:
+    """Raises ModelError if the runtime cannot load the model, but not if zeros fail to run."""
+    open_original(model, CPU)
+    zeros = {s.input.name: np.zeros((1, *s.row_shape), s.input.dtype) for s in feeder.slots}
+    attempts = [(feeder.fixed_batch or 1, False)]
+    if feeder.fixed_batch is None:
+        attempts.insert(0, (2, True))
+    failure = "the model has no input that takes rows"
+    for rows, free in attempts if zeros else []:
+        try:
+            tensors = measure(model, model.normalised, feeder, zeros, rows, free=free)
+        except ModelError as error:
+            failure = str(error)
+        else:
+            layers = find_layers(model, head, tensors, rows, neurons)
+            return Network(model, head, tensors, rows, layers, guessed_shape=guessed)
+    return Network(model, head, {}, 1, Layers(), guessed_shape=guessed, probe_failure=failure)
