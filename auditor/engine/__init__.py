@@ -1,0 +1,1 @@
+"""Plan, shard, execute and merge. Only this package walks data."""

@@ -1,0 +1,1 @@
+"""Streaming, mergeable statistics: what checks ask the engine for."""

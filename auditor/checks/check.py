@@ -1,0 +1,99 @@
+"""What every check is: settings that request statistics and turn them into a result."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from auditor.data import Split
+from auditor.errors import NotApplicableError
+from auditor.graph.network import Network
+from auditor.methods.task import Task
+from auditor.report import Better, Interval, Kind, Metric, Result, Unit
+from auditor.stats.statistic import Selection, States, Statistic
+from auditor.values import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What is being audited."""
+
+    network: Network
+    splits: Mapping[str, Split] = field(default_factory=dict)
+    task: Task | None = None
+    """None unless the spec or the test labels settle it."""
+    training_size: int | None = None
+    seed: int = 0
+
+    def select(self, split: str, samples: int | None) -> Selection:
+        """A sample that is the whole split is the same request, so it shares the pass."""
+        whole = samples is None or samples >= len(self.splits[split])
+        return Selection(split, None if whole else samples)
+
+    def size(self, rows: Selection) -> int:
+        return rows.samples or len(self.splits[rows.split])
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A metric that a check can report. Gates are validated against these before anything runs."""
+
+    title: str
+    meaning: str
+    unit: Unit = "share"
+    better: Better = None
+    kind: Kind = "measured"
+    headline: bool = False
+
+    def of(
+        self, value: float, *, interval: Interval | None = None, remark: str | None = None
+    ) -> Metric:
+        if not math.isfinite(value):
+            return self.missing("It is not a finite number.")
+        number = int(value) if self.unit == "count" else float(value)
+        return Metric(value=number, interval=interval, remark=remark, **vars(self))
+
+    def missing(self, reason: str) -> Metric:
+        return Metric(value=None, reason=reason, **vars(self))
+
+
+class Check(Settings):
+    """To add a check, subclass this with a literal `check` tag and list it in `CHECKS`."""
+
+    check: str
+
+    title: ClassVar[str]
+    quantities: ClassVar[Mapping[str, Quantity]]
+    splits: ClassVar[tuple[str, ...]] = ()
+    """The data that it cannot do without."""
+    labelled: ClassVar[bool] = False
+    """Whether it scores the model against the test labels."""
+
+    def data_needed(self) -> str:
+        return f"{'labelled ' * self.labelled}{' and '.join(self.splits)} data" * bool(self.splits)
+
+    def require_data(self, subject: Subject) -> None:
+        if missing := [split for split in self.splits if split not in subject.splits]:
+            flags = " and ".join(f"--{split}" for split in missing)
+            raise NotApplicableError(
+                f"It needs {self.data_needed()}: pass {flags}, or fill in `data` in the spec."
+            )
+        if self.labelled and subject.splits["test"].labels is None:
+            raise NotApplicableError(
+                "The test data has no labels. Name them with `data.test.labels`."
+            )
+
+    def require_model(self, network: Network) -> None:
+        """Raise NotApplicableError, naming the node and the remedy, if no data could help."""
+
+    def needs(self, subject: Subject) -> Iterable[Statistic[Any]]:
+        return ()
+
+    @abstractmethod
+    def evaluate(self, subject: Subject, states: States) -> Result: ...
+
+    def result(self, **parts: Any) -> Result:
+        settings = self.model_dump(mode="json", exclude={"check"})
+        parts = {"status": "ok", "settings": settings} | parts
+        return Result(check=self.check, title=self.title, **parts)

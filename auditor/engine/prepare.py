@@ -1,0 +1,61 @@
+"""Bring a model and its data together: a calibrated probe, and a batch size that suits both."""
+
+import math
+from collections.abc import Mapping
+
+from auditor.data import Preprocess, Split, placeholder_slots
+from auditor.errors import DataError
+from auditor.graph.head import Head
+from auditor.graph.layers import Neurons
+from auditor.graph.model import Model
+from auditor.graph.network import Network
+from auditor.runtime.calibrate import SAMPLE_ROWS, calibrate
+from auditor.runtime.feeds import Feeder, Rows
+from auditor.runtime.probe import Probe
+from auditor.runtime.survey import survey
+
+_ACTIVATION_BUDGET = 128 * 2**20
+_LARGEST_BATCH = 256
+
+
+def probe_for(
+    model: Model, head: Head, neurons: Neurons, splits: Mapping[str, Split], provider: str
+) -> Probe:
+    split = max(splits.values(), key=len)
+    for other in splits.values():
+        _check_alike(split, other, neurons)
+    feeder = Feeder(split.slots, split.constants)
+    return calibrate(model, head, neurons, feeder, sample_rows(split, SAMPLE_ROWS), provider)
+
+
+def network_without_data(
+    model: Model, head: Head, neurons: Neurons, preprocess: Preprocess
+) -> Network:
+    slots, constants, guessed = placeholder_slots(model.inputs, preprocess)
+    return survey(model, head, neurons, Feeder(slots, constants), guessed=guessed)
+
+
+def sample_rows(split: Split, count: int) -> Rows:
+    """A seeded sample, ready for the model."""
+    sample = split.sample(count)
+    return sample.normalise(sample.read(0, len(sample)).inputs)
+
+
+def batch_size(probe: Probe) -> int:
+    """As many rows as keep all of one call's tensors within the budget."""
+    network = probe.network
+    sizes = [math.prod(t.shape) * t.dtype.itemsize for t in network.tensors.values()]
+    size = min(_LARGEST_BATCH, _ACTIVATION_BUDGET * network.rows // max(1, sum(sizes)))
+    step = probe.group or 2
+    return max(step, size - size % step)
+
+
+def _check_alike(split: Split, other: Split, neurons: Neurons) -> None:
+    for slot, twin in zip(split.slots, other.slots, strict=False):
+        differs = slot.batch_axis != twin.batch_axis or len(slot.row_shape) != len(twin.row_shape)
+        if differs or (neurons.per == "element" and slot.row_shape != twin.row_shape):
+            raise DataError(
+                f"Rows of '{slot.input.name}' have the shape {list(slot.row_shape)} in the "
+                f"{split.name} data and {list(twin.row_shape)} in the {other.name} data, so their "
+                "neurons cannot be compared. Give both the same shape."
+            )
