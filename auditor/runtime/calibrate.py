@@ -95,14 +95,23 @@ class _Calibration:
         if not layers.tapped:
             untouched = graph is self.model.normalised
             session = self._original if untouched else self._session(graph)
-            return Probe(network, self.feeder, group, session, None)
+            return Probe(network, graph, self.provider, self.feeder, group, session, None)
         mask = mask_input(self.feeder, self.neurons)
         masked = masked_layers(network, self.feeder, mask) if mask else frozenset()
         tapped, names = tap(graph, layers.tapped, rows, masked)
         notes = layers.notes + _padding_notes(self.feeder, self.neurons, mask, masked)
         network = replace(network, layers=replace(layers, notes=notes))
         deployed = self._original if self.model.low_precision else None
-        return Probe(network, self.feeder, group, deployed, (self._session(tapped), names), mask)
+        return Probe(
+            network,
+            graph,
+            self.provider,
+            self.feeder,
+            group,
+            deployed,
+            (self._session(tapped), names),
+            mask,
+        )
 
     def _session(self, graph: ir.Model) -> Session:
         return Session(serialise(graph), self.model.external.folder, self.provider)
@@ -133,7 +142,8 @@ class _Calibration:
     def _without_taps(self, network: Network, why: str) -> Probe:
         layers = Layers(not_assessed=(f"All layers, because {why}.",))
         network = replace(network, layers=layers)
-        return Probe(network, self.feeder, self._native, self._original, None)
+        graph = self.model.normalised
+        return Probe(network, graph, self.provider, self.feeder, self._native, self._original, None)
 
     def _reproduces_outputs(self, probe: Probe) -> bool:
         actual = probe.forward(self.sample, ["outputs"])["outputs"]

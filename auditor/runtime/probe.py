@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import onnx_ir as ir
 
 from auditor.graph.network import Network
 from auditor.graph.taps import Tapped
@@ -20,6 +21,9 @@ Signal = Literal["outputs", "predictions", "neurons", "peaks"]
 @dataclass(frozen=True, eq=False)
 class Probe:
     network: Network
+    graph: ir.Model
+    """What the network was measured on: the normalised graph, perhaps with a freed batch axis."""
+    provider: str
     feeder: Feeder
     group: int | None
     """The number of rows in every call, or None if it is free."""
