@@ -1,0 +1,176 @@
+"""Arrays stored as raw bytes behind a header: npy, the members of an npz, and IDX."""
+
+import struct
+import tokenize
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from auditor.data.columns import Column, require_plain
+from auditor.data.cursors import Blocks, WalkedColumn
+from auditor.data.files import is_gzipped, open_bytes, reading
+from auditor.errors import DataError
+from auditor.values import Array
+
+IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_BLOCK_BYTES = 2**20
+_FORTRAN_BLOCK_BYTES = 2**24  # each such block costs a pass over the file
+
+
+@dataclass(frozen=True, eq=False)
+class BinaryColumn(WalkedColumn):
+    path: Path
+    member: str | None
+    """The compressed member of a zip file that holds the bytes, if one does."""
+    offset: int
+    seekable: bool
+    fortran: bool
+
+    def take(self, rows: Array) -> Array:
+        if self.fortran or not self.seekable:
+            return super().take(rows)
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        with reading(self.origin), self._open() as stream:
+            return np.concatenate([self._rows(stream, int(run[0]), len(run)) for run in runs])
+
+    def blocks(self, start: int) -> Blocks:
+        budget = _FORTRAN_BLOCK_BYTES if self.fortran else _BLOCK_BYTES
+        step = max(1, budget // max(1, prod(self.shape) * self.dtype.itemsize))
+        with self._open() as stream:
+            for first in range(start, self.count, step):
+                block = self._rows(stream, first, min(step, self.count - first))
+                if first + step >= self.count:
+                    stream.read(1)  # gzip compares its checksum only on reading past the end
+                yield first, block
+
+    def pick(self, block: Array, positions: Array, rows: Array) -> Array:
+        return block[positions]
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        if self.member is None:
+            with open_bytes(self.path) as stream:
+                yield stream
+        else:
+            with zipfile.ZipFile(self.path) as archive, archive.open(self.member) as stream:
+                yield stream
+
+    def _rows(self, stream: IO[bytes], first: int, count: int) -> Array:
+        width = prod(self.shape)
+        if not self.fortran:
+            return self._items(stream, first * width, count * width).reshape(count, *self.shape)
+        planes = np.empty((width, count), self.dtype.newbyteorder("="))
+        for plane in range(width):
+            planes[plane] = self._items(stream, plane * self.count + first, count)
+        return planes.reshape(*self.shape[::-1], count).T
+
+    def _items(self, stream: IO[bytes], first: int, count: int) -> Array:
+        stream.seek(self.offset + first * self.dtype.itemsize)
+        data = _exactly(stream, count * self.dtype.itemsize)
+        return np.frombuffer(data, self.dtype).astype(self.dtype.newbyteorder("="), copy=False)
+
+
+def open_npy(path: Path) -> Column | Array:
+    """A column, or the value itself if the array has no axes."""
+    with reading(path), open_bytes(path) as stream:
+        shape, fortran, dtype = _npy_header(stream, str(path))
+        if not shape:
+            return _scalar(stream, dtype)
+        return _whole_file(path, stream, shape, dtype, fortran)
+
+
+def npz_names(path: Path) -> list[str]:
+    with reading(path), zipfile.ZipFile(path) as archive:
+        names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+    if not names:
+        raise DataError(f"{path} is a zip file with no arrays; unpack it, or save with numpy.savez")
+    return names
+
+
+def open_member(path: Path, name: str) -> Column | Array:
+    origin = f"{path}, array {name}"
+    with reading(origin), zipfile.ZipFile(path) as archive:
+        info = archive.getinfo(f"{name}.npy")
+        try:
+            stream = archive.open(info)
+        except RuntimeError as error:  # encrypted, or compressed by an unknown method
+            raise DataError(f"{origin} cannot be read: {error}") from None
+        with stream:
+            shape, fortran, dtype = _npy_header(stream, origin)
+            if not shape:
+                return _scalar(stream, dtype)
+            offset = stream.tell()
+        _require_size(origin, info.file_size - offset, prod(shape) * dtype.itemsize)
+        stored = info.compress_type == zipfile.ZIP_STORED
+        member, start = (None, _member_start(path, info)) if stored else (info.filename, 0)
+    fortran = fortran and len(shape) > 1
+    return BinaryColumn(
+        origin, shape[0], shape[1:], dtype, path, member, start + offset, stored, fortran
+    )
+
+
+def open_idx(path: Path) -> Column:
+    with reading(path), open_bytes(path) as stream:
+        _, _, code, rank = _exactly(stream, 4)
+        shape = struct.unpack(f">{rank}I", _exactly(stream, 4 * rank))
+        return _whole_file(path, stream, shape, np.dtype(IDX_TYPES[code]), fortran=False)
+
+
+def _whole_file(
+    path: Path, stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any], fortran: bool
+) -> Column:
+    offset, size, gzipped = stream.tell(), prod(shape) * dtype.itemsize, is_gzipped(path)
+    # Finding a gzip file's end means unzipping it all, which its trailer usually spares us.
+    if not gzipped or _gzip_trailer(path) != (offset + size) % 2**32:
+        _require_size(str(path), stream.seek(0, 2) - offset, size)
+    fortran = fortran and len(shape) > 1
+    return BinaryColumn(
+        str(path), shape[0], shape[1:], dtype, path, None, offset, not gzipped, fortran
+    )
+
+
+def _npy_header(stream: IO[bytes], origin: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    npy = np.lib.format
+    try:
+        old = npy.read_magic(stream) == (1, 0)
+        header = npy.read_array_header_1_0(stream) if old else npy.read_array_header_2_0(stream)
+    except (ValueError, SyntaxError, tokenize.TokenError):
+        raise EOFError("its header cannot be read") from None
+    require_plain(header[2], origin)
+    return header
+
+
+def _scalar(stream: IO[bytes], dtype: np.dtype[Any]) -> Array:
+    return np.frombuffer(_exactly(stream, dtype.itemsize), dtype).reshape(())
+
+
+def _exactly(stream: IO[bytes], size: int) -> bytes:
+    data = stream.read(size)
+    if len(data) < size:
+        raise EOFError
+    return data
+
+
+def _require_size(origin: str, found: int, promised: int) -> None:
+    if found != promised:
+        fault = "is truncated" if found < promised else "holds more than one array, or is damaged"
+        raise DataError(f"{origin} {fault}: it has {found:,} bytes of data, not {promised:,}")
+
+
+def _gzip_trailer(path: Path) -> int:
+    with path.open("rb") as file:
+        file.seek(-4, 2)
+        return int.from_bytes(file.read(4), "little")
+
+
+def _member_start(path: Path, info: zipfile.ZipInfo) -> int:
+    """Where a member's bytes begin: after a 30-byte header that ends with two more lengths."""
+    with path.open("rb") as file:
+        file.seek(info.header_offset + 26)
+        return info.header_offset + 30 + int(sum(struct.unpack("<HH", _exactly(file, 4))))

@@ -1,0 +1,117 @@
+"""What every format is reduced to: columns of equally shaped rows, read on demand."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from auditor.errors import DataError
+from auditor.report import Finding
+from auditor.values import Array
+
+ENCODED = np.dtype(object)
+"""The type of a column of images that are still encoded: each row is a path, or a file's bytes."""
+TEXT = np.dtype(str)
+
+
+@dataclass(frozen=True, eq=False)
+class Column(ABC):
+    """A picklable description of rows. It holds no open file."""
+
+    origin: str
+    """What messages call it."""
+    count: int
+    shape: tuple[int, ...]
+    """One row's."""
+    dtype: np.dtype[Any]
+
+    @abstractmethod
+    def take(self, rows: Array) -> Array:
+        """The values `[len(rows), *shape]` of one or more ascending row numbers."""
+
+    def row_name(self, row: int) -> str:
+        return f"{self.origin}, row {row}"
+
+    def scan(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """The rows and their values, in pieces of bounded size."""
+        step = max(1, 2**14 // max(1, prod(self.shape)))
+        for start in range(0, len(rows), step):
+            yield rows[start : start + step], self.take(rows[start : start + step])
+
+    def require_finite(self, rows: Array, values: Array) -> None:
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            position = tuple(np.argwhere(~np.isfinite(values))[0])
+            found = "NaN" if np.isnan(values[position]) else "an infinite value"
+            name = self.row_name(int(rows[position[0]]))
+            raise DataError(f"{name} holds {found}; correct or remove that row")
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryColumn(Column):
+    values: Array
+
+    def take(self, rows: Array) -> Array:
+        return self.values[rows]
+
+
+@dataclass(frozen=True, eq=False)
+class NamedColumn(Column):
+    """Text, held as indices into the sorted distinct `names`."""
+
+    codes: Array
+    names: tuple[str, ...]
+    text: Column
+    """Where it was read from."""
+
+    def take(self, rows: Array) -> Array:
+        return self.codes[rows]
+
+    def row_name(self, row: int) -> str:
+        return self.text.row_name(row)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A source's columns, each assigned to a model input or to the labels."""
+
+    format: str
+    inputs: dict[str, Column]
+    labels: Column | None = None
+    scalars: dict[str, Array] = field(default_factory=dict)
+    """Inputs for which the source has one value, not one for each row."""
+    findings: tuple[Finding, ...] = ()
+    declared_names: tuple[str, ...] | None = None
+    """What the file says that its numeric labels stand for."""
+    labels_are_text: bool = False
+    """Numeric labels were written as text, so they may be the names of classes."""
+    hint: str = ""
+    """What to try if the rows do not fit the model."""
+
+
+def in_memory(values: Array, origin: str) -> Column:
+    if values.dtype == object and all(isinstance(item, str) for item in values.flat):
+        values = values.astype(str)
+    require_plain(values.dtype, origin)
+    if values.ndim == 0:
+        raise DataError(f"{origin} is a single value, but needs one for each row")
+    return MemoryColumn(origin, len(values), values.shape[1:], values.dtype, values)
+
+
+def require_plain(dtype: np.dtype[Any], origin: str) -> None:
+    if dtype.hasobject:
+        raise DataError(
+            f"{origin} holds Python objects, which are never unpickled or guessed at; "
+            "make it an array of numbers whose rows all have one shape"
+        )
+    if dtype.kind not in "biufUS":
+        raise DataError(f"{origin} has the type {dtype}; make it a plain array of real numbers")
+
+
+def listing(names: Iterable[object], limit: int = 8) -> str:
+    """Names for a message, cut short if there are many."""
+    items = list(map(str, names))
+    rest = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + rest

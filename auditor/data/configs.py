@@ -1,0 +1,171 @@
+"""Preprocessing keys from a transformers or timm configuration file."""
+
+import json
+import math
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from auditor.data.files import locate, reading
+from auditor.data.preprocess import Preprocess, Size
+from auditor.errors import SpecError
+
+_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # Pillow's numbering
+_REMEDY = "set `resize`, `crop`, `scale`, `mean` and `std` instead of `preprocess.config`"
+
+_PLAIN = {
+    "do_resize": True,
+    "do_center_crop": False,
+    "do_rescale": True,
+    "do_normalize": True,
+    "size": 224,
+    "crop_size": 224,
+    "resample": 3,
+    "rescale_factor": 1 / 255,
+    "image_mean": 0.5,
+    "image_std": 0.5,
+    "default_to_square": True,
+}
+_CROPPED = _PLAIN | {"do_center_crop": True, "default_to_square": False}
+_CLIP = _CROPPED | {
+    "image_mean": [0.48145466, 0.4578275, 0.40821073],
+    "image_std": [0.26862954, 0.26130258, 0.27577711],
+}
+_MOBILENET = _CROPPED | {"size": 256, "resample": 2}
+# A file leaves out whatever its processor's class defaults to, so each class must be known.
+_PROCESSORS: dict[str, dict[str, Any]] = {
+    "beit": _PLAIN,
+    "bit": _CLIP,
+    "clip": _CLIP,
+    "convnext": _PLAIN | {"size": 384, "crop_pct": 0.875, "default_to_square": False},
+    "deit": _PLAIN | {"size": 256, "do_center_crop": True},
+    "mobilenetv1": _MOBILENET,
+    "mobilenetv2": _MOBILENET,
+    "siglip": _PLAIN | {"size": [224, 224], "default_to_square": False},
+    "vit": _PLAIN | {"resample": 2},
+}
+
+
+def resolve_config(preprocess: Preprocess, base: Path) -> Preprocess:
+    """The same settings with `config` replaced by the keys it supplies. Explicit keys win."""
+    if preprocess.config is None:
+        return preprocess
+    path = locate(preprocess.config, base)
+    config = _load(path)
+    explicit = {key: getattr(preprocess, key) for key in preprocess.model_fields_set - {"config"}}
+    try:
+        keys = _timm(config) if "pretrained_cfg" in config else _transformers(config, path)
+        return Preprocess.model_validate(keys | explicit)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise SpecError(f"{path} gives a bad {problem['loc'][0]}: {problem['msg']}") from None
+    except KeyError as error:
+        raise SpecError(f"{path} lacks {error}; {_REMEDY}") from None
+    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+        raise SpecError(f"{path} cannot be used: {error}; {_REMEDY}") from None
+
+
+def _load(path: Path) -> dict[str, Any]:
+    with reading(path):
+        text = path.read_bytes()
+    try:
+        config = json.loads(text)
+    except ValueError as error:
+        raise SpecError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(config, dict):
+        raise SpecError(f"{path} is not a preprocessor_config.json or a timm config.json")
+    return config
+
+
+def _timm(config: dict[str, Any]) -> dict[str, Any]:
+    settings = config["pretrained_cfg"]
+    crop = tuple(settings["input_size"][-2:])
+    height, width = (math.floor(side / (settings.get("crop_pct") or 0.875)) for side in crop)
+    mode = settings.get("crop_mode") or "center"
+    if mode != "squash" and (mode != "center" or height != width):
+        raise ValueError(f"crop_mode {mode!r} at size {list(crop)} is not supported")
+    return {
+        "resize": (height, width) if mode == "squash" else height,
+        "crop": crop,
+        "interpolation": settings.get("interpolation", "bicubic"),
+        "scale": 1 / 255,
+        "mean": settings["mean"],
+        "std": settings["std"],
+        "class_names": _distinct(config.get("label_names")),
+    }
+
+
+def _transformers(config: dict[str, Any], path: Path) -> dict[str, Any]:
+    sibling = path.with_name("config.json")
+    model = _load(sibling) if sibling.is_file() else {}
+    kind = _processor(config, model)
+    settings = _PROCESSORS[kind] | {key: item for key, item in config.items() if item is not None}
+    if settings.get("do_pad"):
+        raise ValueError("do_pad is not supported")
+    keys: dict[str, Any] = {
+        "interpolation": _FILTERS[settings["resample"]],
+        "crop_rounding": "down",
+        "class_names": _distinct(_ordered(model.get("id2label"))),
+    }
+    if settings["do_resize"]:
+        keys["resize"] = _size(settings["size"], settings["default_to_square"])
+        if kind == "convnext":
+            keys |= _convnext(keys["resize"], settings["crop_pct"])
+    if settings["do_center_crop"]:
+        keys["crop"] = _size(settings["crop_size"], square=True)
+    if settings["do_rescale"]:
+        keys["scale"] = settings["rescale_factor"]
+    if settings["do_normalize"]:
+        keys |= {"mean": settings["image_mean"], "std": settings["image_std"]}
+    return keys
+
+
+def _processor(config: dict[str, Any], model: dict[str, Any]) -> str:
+    if not {"size", "image_mean", "do_resize", "image_processor_type"} & config.keys():
+        raise ValueError("it is neither an image preprocessor_config.json nor a timm config.json")
+    name = config.get("image_processor_type") or config.get("feature_extractor_type")
+    # The oldest files name no processor, and transformers then goes by the model's type.
+    name = name or model.get("model_type")
+    if not name:
+        raise ValueError("it names no image_processor_type, and no config.json lies beside it")
+    kind = str(name).split("ImageProcessor")[0].split("FeatureExtractor")[0]
+    kind = kind.lower().replace("_", "")
+    if kind not in _PROCESSORS:
+        raise ValueError(f"the processor {name} is not one of {', '.join(_PROCESSORS)}")
+    return kind
+
+
+def _size(size: Any, square: bool) -> Size:
+    if isinstance(size, int):
+        return (size, size) if square else size
+    if isinstance(size, list):
+        return size[0], size[1]
+    given = {key for key in size if size[key] is not None}
+    if given == {"height", "width"}:
+        return size["height"], size["width"]
+    if given == {"shortest_edge"}:
+        return int(size["shortest_edge"])
+    raise ValueError(f"the size {size} is not supported")
+
+
+def _convnext(side: Any, share: float) -> dict[str, Size]:
+    if side >= 384:
+        return {"resize": (side, side)}
+    return {"resize": int(side / share), "crop": (side, side)}
+
+
+def _ordered(id2label: dict[str, str] | None) -> list[str] | None:
+    names = [(id2label or {}).get(str(index)) for index in range(len(id2label or {}))]
+    if None in names or names == [f"LABEL_{index}" for index in range(len(names))]:
+        return None
+    return list(map(str, names))
+
+
+def _distinct(names: Any) -> list[str] | None:
+    """ImageNet has two classes called crane, so repeated names get their index."""
+    if not isinstance(names, list) or not names:
+        return None
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name} ({index})" for index, name in enumerate(names)]

@@ -1,0 +1,118 @@
+"""One model input's path from stored rows to input space, and on to the tensor that is fed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from auditor.data.columns import Column
+from auditor.data.fitting import Fit
+from auditor.data.preprocess import Preprocess
+from auditor.data.shapes import show
+from auditor.errors import DataError, SpecError
+from auditor.graph.inputs import Slot
+from auditor.values import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    column: Column
+    fit: Fit
+    scale: float = 1.0
+    mean: Array | None = None
+    """Shaped to broadcast over a row, like `std`."""
+    std: Array | None = None
+
+    @property
+    def slot(self) -> Slot:
+        return self.fit.slot
+
+    def read(self, rows: Array) -> Array:
+        """These rows in input space, as `[n, *slot.row_shape]`."""
+
+        def name(position: int) -> str:
+            return self.column.row_name(int(rows[position]))
+
+        values = self.column.take(rows)
+        self.column.require_finite(rows, values)
+        if self.fit.arrangement is not None:
+            values = self.fit.arrangement.apply(values, name)
+        values = values.reshape(len(rows), *self.slot.row_shape)
+        if self.scale != 1:
+            with np.errstate(over="ignore"):
+                values = np.multiply(values, self.scale, dtype=np.float64)
+        return cast(values, self._input_space_type(values), name)
+
+    def normalise(self, values: Array) -> Array:
+        model_input = self.slot.input
+        if self.mean is not None or self.std is not None:
+            working = np.float32 if model_input.dtype in (np.float16, np.float32) else np.float64
+            values = values.astype(working)
+            with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+                if self.mean is not None:
+                    values -= self.mean.astype(working)
+                if self.std is not None:
+                    values /= self.std.astype(working)
+        subject = f"after preprocessing, the data for the input {model_input.name}"
+        return cast(values, model_input.dtype, lambda _: subject)
+
+    def _input_space_type(self, values: Array) -> np.dtype[Any]:
+        wanted = self.slot.input.dtype
+        if wanted.kind == "f":
+            return np.promote_types(wanted, np.float32)
+        if self.mean is None and self.std is None:
+            return wanted
+        return np.dtype(np.float64 if values.dtype.kind == "f" else np.int64)
+
+
+def preprocessed(column: Column, fit: Fit, preprocess: Preprocess) -> Feed:
+    mean, std = _spread("mean", preprocess.mean, fit), _spread("std", preprocess.std, fit)
+    return Feed(column, fit, preprocess.scale, mean, std)
+
+
+def cast(values: Array, dtype: np.dtype[Any], name: Callable[[int], str]) -> Array:
+    """C-contiguous values of this type. Only rounding between floats may change them."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = values.astype(dtype, order="C", copy=False)
+    if dtype.kind != "f" and values.dtype == dtype:
+        return result
+    kept = np.isfinite(result) if dtype.kind == "f" else result == values
+    if not kept.all():
+        position = int(np.argmin(kept))
+        raise DataError(
+            f"{name(position // prod(values.shape[1:]))} holds {values.flat[position]:.9g}, which "
+            f"the model's type {dtype.name} cannot hold; check the data and `preprocess`"
+        )
+    return result
+
+
+def _spread(key: str, numbers: tuple[float, ...] | None, fit: Fit) -> Array | None:
+    """The numbers, shaped so that each meets its own channel or feature."""
+    if numbers is None:
+        return None
+    values, row = np.array(numbers), fit.slot.row_shape
+    if len(values) == 1:
+        return values.reshape(())
+    if len(values) == prod(row):
+        return values.reshape(row)
+    if fit.image is not None:
+        shape, axis = fit.image
+        if len(values) != shape[axis]:
+            raise SpecError(
+                f"`preprocess.{key}` has {len(values)} values, but the model's input "
+                f"{fit.slot.input} has {shape[axis]} channel(s)"
+            )
+        return np.broadcast_to(_along(values, axis, 3), shape).reshape(row)
+    if row.count(len(values)) == 1:
+        return _along(values, row.index(len(values)), len(row))
+    raise SpecError(
+        f"`preprocess.{key}` has {len(values)} values, which match no single axis of rows of shape "
+        f"{show(row)}; give one value, or one for each feature, or for images set "
+        "`preprocess.layout` and `preprocess.model_layout`"
+    )
+
+
+def _along(values: Array, axis: int, rank: int) -> Array:
+    return values.reshape([-1 if other == axis else 1 for other in range(rank)])

@@ -1,0 +1,155 @@
+"""Fitting stored rows to a model input, where only one reading is possible."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from auditor.data import shapes
+from auditor.data.arrangement import Arrangement, MisfitError, arrange
+from auditor.data.columns import ENCODED, Column
+from auditor.data.preprocess import Preprocess
+from auditor.data.shapes import Declared
+from auditor.errors import DataError
+from auditor.graph.inputs import Input, Slot
+
+
+@dataclass(frozen=True)
+class Fit:
+    slot: Slot
+    arrangement: Arrangement | None
+    """None if reshaping is all it takes."""
+
+    @property
+    def image(self) -> tuple[tuple[int, ...], int] | None:
+        """A fitted row as three axes and which of them is the channels, if it is an image."""
+        if self.arrangement is None:
+            shape = tuple(map(int, shapes.image_axes(self.slot.row_shape)))
+            layout = shapes.evident_layout(shape)
+        else:
+            shape, layout = self.arrangement.shape, self.arrangement.preprocess.model_layout
+        return None if layout is None else (shape, 0 if layout == "channels_first" else 2)
+
+
+def fit(
+    column: Column,
+    model_input: Input,
+    preprocess: Preprocess,
+    first_size: tuple[int, int] | None = None,
+    hint: str = "",
+) -> Fit:
+    """`first_size` is the first image's, for a column of encoded images."""
+    if column.dtype != ENCODED and column.dtype.kind not in "biuf":
+        raise DataError(f"{column.origin} holds text, but the model takes {model_input}")
+    require_numeric(model_input)
+    remedy = ""
+    for axis, target in _readings(column, model_input.shape):
+        try:
+            fill = axis is not None
+            arrangement, row = _fit_row(column, target, preprocess, first_size, fill)
+        except MisfitError as misfit:
+            remedy = remedy or str(misfit)
+        else:
+            return Fit(Slot(model_input, row, axis), arrangement)
+    found = f"rows of shape {shapes.show(column.shape)}"
+    if first_size is not None:
+        found = f"images of {first_size[0]}×{first_size[1]} pixels"
+    remedy = remedy or hint or "check that this is the model's data, with one row for each sample"
+    raise DataError(
+        f"{column.origin} has {found}, which do not fit the model's input {model_input}; {remedy}"
+    )
+
+
+def require_numeric(model_input: Input) -> None:
+    if not issubclass(model_input.dtype.type, np.number | np.bool_):
+        raise DataError(f"the model's input {model_input} cannot be fed: it is not a plain number")
+
+
+def _readings(column: Column, shape: Declared | None) -> Iterator[tuple[int | None, Declared]]:
+    """Each axis that could be the batch, likeliest first, with the shape it leaves for a row."""
+    if shape is None:
+        yield 0, ("",) * (3 if column.dtype == ENCODED else len(column.shape))
+        return
+    named, inner = shapes.named_batch_axis(shape), shapes.inner_batch_axis(shape)
+    axes: list[int | None]
+    if named is not None:
+        axes = [named]
+    elif len(shape) < 2:
+        axes = [None] if shapes.fixed(shape) is not None else [0, None]
+    elif shapes.is_bare_image(shape):
+        axes = [None] if column.dtype == ENCODED or len(column.shape) == 3 else [0]
+    elif isinstance(shape[0], str) or shape[0] == 1:
+        axes = [0]
+    elif inner is not None and column.shape == shapes.without(shape, inner):
+        axes = [inner]
+    elif len(shape) == 2 and column.dtype == ENCODED:
+        axes = [0]
+    else:
+        # Rows that fit behind a fixed batch must not be resized or repeated to fill it.
+        fits = len(shape) > 3 or shapes.align(column.shape, shape[1:], fill=False) is not None
+        axes = [0, None] if fits else [None, 0]
+    for axis in axes:
+        yield axis, shapes.without(shape, axis)
+
+
+def _fit_row(
+    column: Column,
+    target: Declared,
+    preprocess: Preprocess,
+    first_size: tuple[int, int] | None,
+    fill: bool,
+) -> tuple[Arrangement | None, tuple[int, ...]]:
+    if first_size is not None:
+        return arrange(column, target, preprocess, first_size)
+    row = shapes.align(column.shape, target, fill=fill) or _reshaped(column.shape, target)
+    if row is None and prod(column.shape) == 1 and not target:
+        row = ()
+    flat = len(shapes.core(column.shape)) < 2 and len(shapes.core(target)) < 2
+    if row is not None and not preprocess.treats_as_images:
+        return None, row
+    if flat and row is not None and not (preprocess.resize or preprocess.crop):
+        return _flat_images(row, preprocess), row
+    if flat and row is None:
+        raise MisfitError
+    if row == column.shape and not (preprocess.layout and preprocess.model_layout):
+        preprocess = _with_shared_layout(preprocess, row, target)
+    try:
+        return arrange(column, target, preprocess, None)
+    except MisfitError:
+        if row is None:
+            raise
+        raise MisfitError(
+            "they would fit as they are, without the image keys under `preprocess`"
+        ) from None
+
+
+def _reshaped(row: tuple[int, ...], target: Declared) -> tuple[int, ...] | None:
+    """The target, if one side is flat and the other has no channels whose place is open."""
+    sizes = shapes.fixed(target)
+    ranks = sorted([len(shapes.core(row)), len(shapes.core(target))])
+    return sizes if sizes and ranks == [1, 2] and prod(sizes) == prod(row) else None
+
+
+def _flat_images(row: tuple[int, ...], preprocess: Preprocess) -> Arrangement | None:
+    """Flat rows for a flat input: only the order of their three channels can change."""
+    layout, model_layout = preprocess.layout, preprocess.model_layout
+    if preprocess.channel_order == "rgb" and not (layout and model_layout):
+        return None
+    pixels, rest = divmod(prod(row), 3)
+    if rest or not (layout and model_layout):
+        raise MisfitError(
+            "to reorder flat rows, they must be RGB images, with both `preprocess.layout` and "
+            "`preprocess.model_layout` set"
+        )
+    stored = (3, 1, pixels) if layout == "channels_first" else (1, pixels, 3)
+    return Arrangement(stored, preprocess, (1, pixels), 3)
+
+
+def _with_shared_layout(preprocess: Preprocess, row: Declared, target: Declared) -> Preprocess:
+    """Rows that match exactly are in the model's layout, unless `layout` says otherwise."""
+    layout = preprocess.model_layout or shapes.evident_layout(shapes.image_axes(target))
+    if preprocess.layout is not None:
+        return preprocess
+    own = shapes.evident_layout(shapes.image_axes(row))
+    return preprocess.model_copy(update={"layout": own or layout, "model_layout": layout or own})

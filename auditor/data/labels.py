@@ -1,0 +1,159 @@
+"""Labels: names turned into indices, and a description of what the numbers look like."""
+
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+
+from auditor.data.columns import Column, Dataset, NamedColumn, listing
+from auditor.errors import DataError
+from auditor.report import Finding
+from auditor.values import Array
+
+_ORDER_REMEDY = "List the classes in the order of the model's outputs in `preprocess.class_names`."
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What a split's labels look like. A sample of a split keeps the split's description."""
+
+    shape: tuple[int, ...]
+    """One row's, without axes of size 1."""
+    integral: bool
+    low: float
+    high: float
+    one_hot: bool
+    """Each row is a vector of 0 and 1 with exactly one 1."""
+    named: bool = False
+    """The labels were names, and are now indices into the split's `class_names`."""
+    names_assumed: bool = False
+    """The order of those names comes from sorting them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    column: Column
+    labels: Labels
+    class_names: tuple[str, ...] | None
+    findings: tuple[Finding, ...]
+
+    def read(self, rows: Array) -> Array:
+        """`[n, *labels.shape]`: int64 if the labels are whole numbers, else float64."""
+        labels = self.labels
+        whole = labels.integral and max(-labels.low, labels.high) < 2**63
+        values = self.column.take(rows).astype(np.int64 if whole else np.float64)
+        return values.reshape(len(rows), *labels.shape)
+
+
+def index_text(column: Column) -> NamedColumn:
+    """Reads a column of text once. Every row counts, so that a sample cannot lose a class."""
+    if any(size != 1 for size in column.shape):
+        raise DataError(f"{column.origin} has several names in a row; give 0 or 1 for each class")
+    seen: dict[str, int] = {}
+    codes = np.empty(column.count, np.int32)
+    for rows, values in column.scan(np.arange(column.count)):
+        if values.dtype.kind == "S":
+            values = np.char.decode(values, "utf-8", "replace")
+        codes[rows] = [seen.setdefault(text.strip(), len(seen)) for text in values.ravel().tolist()]
+    if "" in seen:
+        raise DataError(f"{column.row_name(int(np.argmax(codes == seen[''])))} has no label")
+    names = tuple(sorted(seen))
+    ranks = np.argsort([seen[name] for name in names]).astype(np.int32)
+    return NamedColumn(column.origin, column.count, (), codes.dtype, ranks[codes], names, column)
+
+
+def read_targets(
+    dataset: Dataset, rows: Array, class_names: tuple[str, ...] | None
+) -> Targets | None:
+    column, declared = dataset.labels, dataset.declared_names
+    findings: list[Finding] = []
+    if column is None:
+        return None
+    if not isinstance(column, NamedColumn) and class_names and column.shape in ((), (1,)):
+        if declared and set(declared) <= set(class_names):
+            column = _name_numbers(column, dict(enumerate(declared)), "its own class names")
+        elif declared:
+            findings.append(_unmatched(column, declared))
+        elif dataset.labels_are_text and all(map(_is_whole, class_names)):
+            names = {int(name): name for name in class_names}
+            column = _name_numbers(column, names, "`preprocess.class_names`")
+    if not isinstance(column, NamedColumn):
+        return Targets(column, _describe(column, rows), class_names or declared, tuple(findings))
+    if class_names is None:
+        findings.append(_assumed_order(column))
+    else:
+        column = _reindex(column, class_names)
+    labels = replace(_describe(column, rows), named=True, names_assumed=class_names is None)
+    return Targets(column, labels, column.names, tuple(findings))
+
+
+def _describe(column: Column, rows: Array) -> Labels:
+    shape = tuple(size for size in column.shape if size != 1)
+    low, high, integral, one_hot = inf, -inf, True, len(shape) == 1
+    for part, stored in column.scan(rows):
+        column.require_finite(part, stored)
+        values = stored.reshape(len(part), -1).astype(np.float64)
+        low, high = min(low, float(values.min())), max(high, float(values.max()))
+        integral = integral and bool((values == np.rint(values)).all())
+        one_hot = one_hot and integral and low >= 0 and bool((values.sum(axis=1) == 1).all())
+    return Labels(shape, integral, low, high, one_hot)
+
+
+def _name_numbers(column: Column, names: dict[int, str], source: str) -> NamedColumn:
+    order = {number: code for code, number in enumerate(names)}
+    codes = np.empty(column.count, np.int32)
+    for rows, values in column.scan(np.arange(column.count)):
+        codes[rows] = [order.get(value, -1) for value in values.ravel().tolist()]
+        if codes[rows].min() < 0:
+            at = int(np.argmin(codes[rows]))
+            raise DataError(
+                f"{column.row_name(int(rows[at]))} has the label {values.flat[at]:g}, which is "
+                f"not among {source} ({listing(names.values())})"
+            )
+    ordered = tuple(names.values())
+    return NamedColumn(column.origin, column.count, (), codes.dtype, codes, ordered, column)
+
+
+def _reindex(column: NamedColumn, class_names: tuple[str, ...]) -> NamedColumn:
+    folded = [name.casefold() for name in class_names]
+    indices = {name: index for index, name in enumerate(folded) if folded.count(name) == 1}
+    exact = {name: index for index, name in enumerate(class_names)}
+    table = [exact.get(name, indices.get(name.casefold(), -1)) for name in column.names]
+    codes = np.array(table, np.int32)[column.codes]
+    if codes.min() < 0:
+        row = int(np.argmin(codes))
+        raise DataError(
+            f"{column.row_name(row)} has the label {column.names[column.codes[row]]!r}, which is "
+            f"not in `preprocess.class_names` ({listing(class_names)})"
+        )
+    return replace(column, codes=codes, names=class_names)
+
+
+def _assumed_order(column: NamedColumn) -> Finding:
+    names = column.names
+    spellings: dict[str, str] = {}
+    for name in names:
+        other = spellings.setdefault(name.casefold(), name)
+        if other != name:
+            raise DataError(
+                f"{column.origin} has both the labels {other!r} and {name!r}; spell them alike, "
+                "or list the classes in `preprocess.class_names`"
+            )
+    message = f"The classes of {column.origin} are taken in sorted order: {listing(names)}."
+    if all(map(_is_whole, names)) and list(names) != sorted(names, key=int):
+        message += " They are sorted as text, as in torchvision, so 10 comes before 2."
+        return Finding(level="warning", message=message, remedy=_ORDER_REMEDY)
+    return Finding(level="note", message=message, remedy=_ORDER_REMEDY)
+
+
+def _unmatched(column: Column, declared: tuple[str, ...]) -> Finding:
+    return Finding(
+        level="warning",
+        message=f"{column.origin} names its classes {listing(declared)}, unlike the model, so "
+        "its label numbers are taken as the model's output indices.",
+        remedy="If the two orders differ, use the file's names in `preprocess.class_names`.",
+    )
+
+
+def _is_whole(name: str) -> bool:
+    return name.removeprefix("-").isdecimal()

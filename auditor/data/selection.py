@@ -1,0 +1,56 @@
+"""What a format is asked for, and which part of a source feeds which model input."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from auditor.data.columns import listing
+from auditor.data.files import find
+from auditor.data.preprocess import Preprocess
+from auditor.data.source import Selection, Source
+from auditor.errors import SpecError
+from auditor.graph.inputs import Input
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    name: str
+    source: Source
+    inputs: tuple[Input, ...]
+    """The model inputs that data must feed."""
+    base: Path
+    preprocess: Preprocess
+
+    @property
+    def input_names(self) -> list[str]:
+        return [item.name for item in self.inputs]
+
+    def selections(self) -> dict[str, Selection] | None:
+        """What `inputs` assigns to each model input, or None if it is left to the format."""
+        chosen = self.source.inputs
+        if chosen is None:
+            return None
+        if not isinstance(chosen, dict):
+            return {self.lone_input(): chosen}
+        for name in chosen:
+            if name not in self.input_names:
+                raise SpecError(
+                    f"`inputs` of the {self.name} data names {name!r}, but the model's inputs "
+                    f"that need data are {listing(self.input_names)}"
+                )
+        return chosen
+
+    def lone_input(self, supplied: frozenset[str] = frozenset()) -> str:
+        """The input for data that does not say which one it is for."""
+        names = [name for name in self.input_names if name not in supplied]
+        if len(names) != 1:
+            raise SpecError(
+                f"the model has the inputs {listing(self.inputs)}; map each to its part of the "
+                f"{self.name} data under `inputs`, or give it a value under `preprocess.constants`"
+            )
+        return names[0]
+
+    def find_file(self, name: str, beside: Path | None) -> Path | None:
+        """A file that the source names, beside its data or else relative to the spec."""
+        folders = [] if beside is None else [beside.parent]
+        path = find(name, *folders, self.base)
+        return path if path is not None and path.is_file() else None

@@ -1,0 +1,169 @@
+"""A set of rows, fitted to a model and read in batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from auditor.data.columns import Dataset
+from auditor.data.configs import resolve_config
+from auditor.data.labels import Labels, Targets, read_targets
+from auditor.data.plan import ImageSizes, Plan, make_plan
+from auditor.data.prefetch import prefetched
+from auditor.data.preprocess import Preprocess
+from auditor.errors import DataError
+from auditor.graph.inputs import Input, Slot
+from auditor.report import DataSummary, Finding
+from auditor.values import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    start: int
+    """The first row's position in its split."""
+    rows: Array
+    """The rows' numbers in their source."""
+    inputs: dict[str, Array]
+    """Each `[n, *slot.row_shape]`, in input space: scaled, but before `mean` and `std`."""
+    labels: Array | None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What every split made from one source shares."""
+
+    source: str
+    base: Path
+    dataset: Dataset
+    count: int
+    image_sizes: ImageSizes
+    inputs: tuple[Input, ...]
+    seed: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Split:
+    """Picklable, and safe to read from several threads. `open_split` makes one."""
+
+    name: str
+    rows: Array
+    """The numbers of its rows in their source, ascending."""
+    preprocess: Preprocess
+    """With `config` resolved into explicit keys."""
+    _origin: Origin
+    _plan: Plan
+    _targets: Targets | None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Split {self.name}: {len(self)} rows of {self._origin.source}>"
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return tuple(feed.slot for feed in self._plan.feeds.values())
+
+    @property
+    def constants(self) -> dict[str, Array]:
+        """Inputs without axes, fed as they are on every call."""
+        return dict(self._plan.constants)
+
+    @property
+    def primary(self) -> str:
+        """The input that preprocessing applies to."""
+        return self._plan.primary
+
+    @property
+    def channels(self) -> int | None:
+        """The primary input's, if it is an image."""
+        image = self._plan.feeds[self.primary].fit.image
+        return None if image is None else image[0][image[1]]
+
+    @property
+    def labels(self) -> Labels | None:
+        return None if self._targets is None else self._targets.labels
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return self.preprocess.class_names if self._targets is None else self._targets.class_names
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        about_labels = () if self._targets is None else self._targets.findings
+        return self._origin.dataset.findings + self._plan.findings + about_labels
+
+    def summary(self) -> DataSummary:
+        return DataSummary(
+            source=self._origin.source,
+            format=self._origin.dataset.format,
+            rows=len(self),
+            available_rows=self._origin.count,
+            labelled=self._targets is not None,
+            preprocessing=self._plan.record(self.preprocess),
+        )
+
+    def row_name(self, row: int) -> str:
+        """Where to find the row with this number in its source."""
+        return self._plan.feeds[self.primary].column.row_name(int(row))
+
+    def read(self, start: int, stop: int) -> Batch:
+        """The rows at these positions in the split. Like a slice, it stops at the end."""
+        rows = self.rows[start:stop]
+        if start < 0 or not len(rows):
+            raise IndexError(f"{self!r} has no rows from {start} to {stop}")
+        inputs = {name: feed.read(rows) for name, feed in self._plan.feeds.items()}
+        labels = None if self._targets is None else self._targets.read(rows)
+        return Batch(start, rows, inputs, labels)
+
+    def batches(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
+        """Consecutive batches, read a little ahead in a background thread."""
+        end = len(self) if stop is None else min(stop, len(self))
+        return prefetched(lambda at: self.read(at, min(at + size, end)), range(start, end, size))
+
+    def normalise(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        """From input space to what the model is fed, with the rows still on axis 0."""
+        feeds = self._plan.feeds
+        return {
+            name: feeds[name].normalise(values) if name in feeds else values
+            for name, values in inputs.items()
+        }
+
+    def sample(self, count: int) -> "Split":
+        """Its first rows in the source's seeded order, so smaller samples nest in larger ones."""
+        return replace(self, rows=sampled(self.rows, count, self._origin.count, self._origin.seed))
+
+    def divide(self, count: int) -> tuple["Split", "Split"]:
+        """`sample(count)`, and the other rows."""
+        if not 0 < count < len(self):
+            raise DataError(
+                f"{self._origin.source} has {len(self)} row(s), too few to set {count} aside"
+            )
+        part = self.sample(count)
+        return part, replace(self, rows=np.setdiff1d(self.rows, part.rows, assume_unique=True))
+
+    def renamed(self, name: str) -> "Split":
+        return replace(self, name=name)
+
+    def with_preprocess(self, preprocess: Preprocess) -> "Split":
+        """The same rows, prepared in another way."""
+        origin, targets = self._origin, self._targets
+        preprocess = resolve_config(preprocess, origin.base)
+        if preprocess.class_names != self.preprocess.class_names:
+            targets = read_targets(origin.dataset, self.rows, preprocess.class_names)
+        plan = make_plan(origin.dataset, origin.image_sizes, origin.inputs, preprocess)
+        return replace(self, preprocess=preprocess, _plan=plan, _targets=targets)
+
+
+def sampled(rows: Array, count: int | None, total: int, seed: int) -> Array:
+    """The `count` of these rows that come first in a seeded permutation of all `total`."""
+    if count is None or count >= len(rows):
+        return rows
+    order = np.random.default_rng(seed).permutation(total)
+    kept = np.zeros(total, bool)
+    kept[rows] = True
+    return np.sort(order[kept[order]][:count]).astype(np.int64, copy=False)
