@@ -28,11 +28,15 @@ class Archive:
     open: Callable[[str], Column | Array]
 
 
-def array_dataset(
-    archive: Archive, request: Request, open_file: Callable[[Path], Column | Array]
-) -> Dataset:
-    """`open_file` reads the further files that `inputs` or `labels` may name."""
+@dataclass(frozen=True)
+class Files:
+    """How to open the further files that `inputs` and `labels` may name."""
 
+    inputs: Callable[[Path], Column | Array]
+    labels: Callable[[Path], Column]
+
+
+def array_dataset(archive: Archive, request: Request, files: Files) -> Dataset:
     def resolve(selection: Selection, key: str) -> Column | Array:
         if isinstance(selection, tuple):
             raise SpecError(f"`{key}` lists columns, but {archive.origin} is not a table")
@@ -43,7 +47,7 @@ def array_dataset(
         path = request.find_file(selection, archive.path)
         if path is None:
             raise _missing(archive, selection, key)
-        return open_file(path)
+        return files.labels(path) if key == "labels" else files.inputs(path)
 
     label = request.source.labels
     if label is None:

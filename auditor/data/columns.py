@@ -74,6 +74,20 @@ class NamedColumn(Column):
 
 
 @dataclass(frozen=True, eq=False)
+class NumeralColumn(Column):
+    """Numbers that were written as text, so that as labels they may be the names of classes."""
+
+    values: Array
+    text: Column
+
+    def take(self, rows: Array) -> Array:
+        return self.values[rows]
+
+    def row_name(self, row: int) -> str:
+        return self.text.row_name(row)
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """A source's columns, each assigned to a model input or to the labels."""
 
@@ -85,8 +99,6 @@ class Dataset:
     findings: tuple[Finding, ...] = ()
     declared_names: tuple[str, ...] | None = None
     """What the file says that its numeric labels stand for."""
-    labels_are_text: bool = False
-    """Numeric labels were written as text, so they may be the names of classes."""
     hint: str = ""
     """What to try if the rows do not fit the model."""
 

@@ -4,21 +4,29 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from auditor.data import binary
-from auditor.data.arrays import Archive, array_dataset, held, idx_labels_beside
+from auditor.data.arrays import Archive, Files, array_dataset, held, idx_labels_beside
 from auditor.data.columns import Column, Dataset, listing
+from auditor.data.delimited import DelimitedTable, open_delimited
 from auditor.data.files import first_bytes, locate
+from auditor.data.folders import file_column, folder_dataset, listed_dataset
+from auditor.data.parquet import open_parquet
 from auditor.data.selection import Request
+from auditor.data.source import Source
+from auditor.data.tables import Table, table_dataset, table_labels
 from auditor.errors import DataError
 from auditor.values import Array
 
 _SUPPORTED = "npy, npz, IDX, CSV, TSV, Parquet, or a folder of images"
+_TABLES = ("csv", "parquet")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".data", ".dat")
 
 
 def open_dataset(request: Request) -> Dataset:
     source = request.source
-    open_file = partial(_open_array, request=request)
+    files = Files(_open_array, partial(_open_labels, request=request))
     if source.path is None:
         origin = f"the {request.name} data"
         archive = Archive(
@@ -28,25 +36,55 @@ def open_dataset(request: Request) -> Dataset:
             list(source.arrays),
             lambda name: held(source.arrays[name], f"{origin}, array {name}"),
         )
-        return array_dataset(archive, request, open_file)
+        return array_dataset(archive, request, files)
     path = locate(source.path, request.base)
+    if path.is_dir():
+        return folder_dataset(path, request)
     kind = _format(path)
+    if kind in _TABLES:
+        return _table_dataset(path, kind, request)
     if kind == "npz":
         names, opener = binary.npz_names(path), partial(binary.open_member, path)
-        return array_dataset(Archive(kind, str(path), path, names, opener), request, open_file)
+        return array_dataset(Archive(kind, str(path), path, names, opener), request, files)
     if kind == "idx" and source.labels is None and (sibling := idx_labels_beside(path)):
         request = replace(request, source=source.model_copy(update={"labels": str(sibling)}))
-    archive = Archive(kind, str(path), path, ["x"], lambda _: open_file(path))
-    return array_dataset(archive, request, open_file)
+    archive = Archive(kind, str(path), path, ["x"], lambda _: _open_array(path))
+    return array_dataset(archive, request, files)
 
 
-def _open_array(path: Path, request: Request) -> Column | Array:
+def _table_dataset(path: Path, kind: str, request: Request) -> Dataset:
+    table, labels = _open_table(path, kind, request.source), request.source.labels
+    if isinstance(table, DelimitedTable) and not isinstance(labels, np.ndarray):
+        # A table of features may also say which picture each row came from.
+        takes_images = len(request.inputs[0].shape or ()) > 2 or request.preprocess.treats_as_images
+        if (takes_images or len(table.names) < 3) and file_column(table, request) is not None:
+            return listed_dataset(table, path.parent, request, labels)
+    return table_dataset(table, request, partial(_open_labels, request=request))
+
+
+def _open_table(path: Path, kind: str, source: Source) -> Table:
+    return open_parquet(path) if kind == "parquet" else open_delimited(path, source)
+
+
+def _open_labels(path: Path, request: Request) -> Column:
+    kind = _format(path)
+    if kind in _TABLES:
+        return table_labels(_open_table(path, kind, request.source), request)
+    labels = _open_array(path)
+    if not isinstance(labels, Column):
+        raise DataError(f"{path} is a single value, but needs one for each row")
+    return labels
+
+
+def _open_array(path: Path) -> Column | Array:
     """The one array that a file holds."""
     kind = _format(path)
     if kind == "npy":
         return binary.open_npy(path)
     if kind == "idx":
         return binary.open_idx(path)
+    if kind in _TABLES:
+        raise DataError(f"{path} is a table; give it as `path`, and its columns as `inputs`")
     names = binary.npz_names(path)
     if len(names) > 1:
         raise DataError(f"{path} should hold one array, but has {listing(names)}")

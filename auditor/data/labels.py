@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from auditor.data.columns import Column, Dataset, NamedColumn, listing
+from auditor.data.columns import Column, Dataset, NamedColumn, NumeralColumn, listing
 from auditor.errors import DataError
 from auditor.report import Finding
 from auditor.values import Array
@@ -74,7 +74,7 @@ def read_targets(
             column = _name_numbers(column, dict(enumerate(declared)), "its own class names")
         elif declared:
             findings.append(_unmatched(column, declared))
-        elif dataset.labels_are_text and all(map(_is_whole, class_names)):
+        elif isinstance(column, NumeralColumn) and all(map(_is_whole, class_names)):
             names = {int(name): name for name in class_names}
             column = _name_numbers(column, names, "`preprocess.class_names`")
     if not isinstance(column, NamedColumn):

@@ -79,7 +79,8 @@ def evident_layout(shape: Declared) -> Layout | None:
     if len(shape) != 3:
         return None
     first, middle, last = (size if isinstance(size, int) else None for size in shape)
-    leading, trailing = first in _CHANNEL_COUNTS, last in _CHANNEL_COUNTS
+    leading = first in _CHANNEL_COUNTS and last != 1
+    trailing = last in _CHANNEL_COUNTS and first != 1
     if leading == trailing:
         leading, trailing = middle == last, first == middle
     if leading == trailing or 1 in (middle, last if leading else first):

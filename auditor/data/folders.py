@@ -1,0 +1,168 @@
+"""Image files: in class folders, loose in one folder, or listed in a table."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from auditor.data.columns import ENCODED, Column, Dataset, NamedColumn, listing
+from auditor.data.delimited import DelimitedTable, open_delimited
+from auditor.data.files import find, reading
+from auditor.data.selection import Request
+from auditor.data.tables import FILE_COLUMNS, is_image_name, table_labels
+from auditor.errors import DataError, SpecError
+from auditor.report import Finding
+from auditor.values import Array
+
+_LISTINGS = ("metadata.csv", "labels.csv")
+_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+
+
+@dataclass(frozen=True, eq=False)
+class _Files(Column):
+    folder: Path
+    names: Sequence[str]
+
+    def take(self, rows: Array) -> Array:
+        return np.array([self.folder / self.names[row] for row in rows], object)
+
+    def row_name(self, row: int) -> str:
+        return str(self.folder / self.names[row])
+
+
+def folder_dataset(folder: Path, request: Request) -> Dataset:
+    wanted = request.source.labels
+    if isinstance(wanted, np.ndarray):
+        raise SpecError(f"the labels of the images in {folder} must be a CSV file that names them")
+    named = find(wanted, folder, folder.parent, request.base) if isinstance(wanted, str) else None
+    if named is not None and not named.is_file():
+        named = None
+    path = named or next((folder / name for name in _LISTINGS if (folder / name).is_file()), None)
+    if path is not None:
+        table = open_delimited(path, request.source)
+        return listed_dataset(table, folder, request, None if named else wanted)
+    if wanted is not None:
+        raise DataError(f"`labels` names {wanted}, but no such file lies in or beside {folder}")
+    images, strays = _walk(folder)
+    findings = _skipped(strays, folder, "that are not images")
+    if not images:
+        found = f", only {listing(strays)}; give a file's own path" if strays else ""
+        raise DataError(f"{folder} holds no images{found}")
+    nested = [name for name in images if "/" in name]
+    files = _Files(str(folder), len(nested or images), (), ENCODED, folder, nested or images)
+    if not nested:
+        return Dataset("images", {request.lone_input(): files}, findings=findings)
+    loose = [name for name in images if "/" not in name]
+    if len(loose) > len(nested):
+        raise DataError(
+            f"{folder} has {len(loose)} loose images and {len(nested)} in subfolders; move them "
+            "all into class folders, or list them in a CSV file under `labels`"
+        )
+    findings += _skipped(loose, folder, "that are in no class folder", warn=True)
+    labels, notes = _folder_labels(files)
+    return Dataset("images", {request.lone_input(): files}, labels, findings=findings + notes)
+
+
+def file_column(table: DelimitedTable, request: Request) -> int | None:
+    """The column that names image files, if there is one."""
+    first = next(table.dialect.data())[1]
+    candidates = [at for at, cell in enumerate(first) if is_image_name(cell.strip())]
+    chosen = request.source.inputs
+    if isinstance(chosen, str):
+        return next((at for at in table.indices(chosen, "inputs") if at in candidates), None)
+    if len(candidates) > 1:
+        usual = [at for name in FILE_COLUMNS for at in table.matching(name) if at in candidates]
+        candidates = usual or candidates
+    ignored = table.indices(request.source.ignore, "ignore")
+    return next((at for at in candidates if at not in ignored), None) if chosen is None else None
+
+
+def listed_dataset(
+    table: DelimitedTable, folder: Path, request: Request, label: str | tuple[str, ...] | None
+) -> Dataset:
+    """The images that a table lists, in its order. `label` chooses among its columns."""
+    index = file_column(table, request)
+    if index is None:
+        raise DataError(
+            f"{table.origin} has no column of image file names, such as cat.jpg; its columns are "
+            f"{listing(table.names)}"
+        )
+    names = _listed_names(table.text(index), folder, Path(table.origin).parent)
+    files = _Files(str(folder), len(names), (), ENCODED, folder, names)
+    labels = None
+    if label is not None:
+        labels = table.labels(table.indices(label, "labels"), request.preprocess.class_names)
+    elif len(table.names) > 1 + len(table.unnamed()):
+        labels = table_labels(table, request, [index])
+    findings = table.findings
+    if request.source.path is not None and (request.base / request.source.path).is_dir():
+        unlisted = sorted(set(_walk(folder)[0]) - set(names))
+        findings += _skipped(unlisted, folder, f"that {table.origin} does not list", warn=True)
+    inputs: dict[str, Column] = {request.lone_input(): files}
+    return Dataset("images", inputs, labels, findings=findings)
+
+
+def _listed_names(column: Column, folder: Path, beside: Path) -> list[str]:
+    """Each file relative to the folder, though the table may count from its own place."""
+    names: dict[str, int] = {}
+    for rows, cells in column.scan(np.arange(column.count)):
+        for row, cell in zip(rows.tolist(), cells.tolist(), strict=True):
+            path = find(cell.strip().replace("\\", "/"), folder, beside)
+            if path is None or not path.is_file():
+                raise DataError(f"{column.row_name(row)} lists {cell!r}, which is not in {folder}")
+            name = (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+            if names.setdefault(name, row) != row:
+                raise DataError(f"{column.row_name(row)} lists {cell!r} a second time")
+    return list(names)
+
+
+def _walk(folder: Path) -> tuple[list[str], list[str]]:
+    """The images and the other files below a folder, in torchvision's order. None is hidden."""
+    images: list[str] = []
+    strays: list[str] = []
+
+    def visit(prefix: str, ancestors: tuple[Path, ...]) -> None:
+        place = (folder / prefix).resolve()
+        if place in ancestors:
+            return
+        entries = _entries(place)
+        for entry in (entry for entry in entries if not entry.is_dir()):
+            (images if is_image_name(entry.name) else strays).append(prefix + entry.name)
+        for entry in (entry for entry in entries if entry.is_dir()):
+            visit(f"{prefix}{entry.name}/", (*ancestors, place))
+
+    visit("", ())
+    return images, strays
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    with reading(folder), os.scandir(folder) as entries:
+        shown = [item for item in entries if not item.name.startswith((".", "__MACOSX"))]
+    return sorted(shown, key=lambda entry: entry.name)
+
+
+def _folder_labels(files: _Files) -> tuple[NamedColumn, tuple[Finding, ...]]:
+    # An empty folder keeps its place, or every later class would shift by one.
+    classes = tuple(entry.name for entry in _entries(files.folder) if entry.is_dir())
+    if {name.lower() for name in classes} <= _SPLITS:
+        raise DataError(
+            f"{files.folder} holds the splits {listing(classes)}, not classes; give the path of one"
+        )
+    indices = {name: index for index, name in enumerate(classes)}
+    codes = np.array([indices[name.partition("/")[0]] for name in files.names], np.int32)
+    column = NamedColumn(files.origin, files.count, (), codes.dtype, codes, classes, files)
+    empty = [classes[index] for index in np.setdiff1d(np.arange(len(classes)), codes)]
+    finding = Finding(
+        level="warning",
+        message=f"These folders in {files.folder} have no images, but count as classes: "
+        f"{listing(empty)}.",
+        remedy="Remove any that is not a class.",
+    )
+    return column, (finding,) if empty else ()
+
+
+def _skipped(names: list[str], folder: Path, why: str, warn: bool = False) -> tuple[Finding, ...]:
+    message = f"Skipped {len(names)} file(s) in {folder} {why}: {listing(names, 5)}."
+    return (Finding(level="warning" if warn else "note", message=message),) if names else ()

@@ -1,0 +1,221 @@
+"""Parquet files as tables, Hugging Face's image and class columns included."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from auditor.data.columns import ENCODED, TEXT, Column
+from auditor.data.cursors import Blocks, WalkedColumn
+from auditor.data.tables import Table
+from auditor.errors import DataError, SpecError
+from auditor.values import Array
+
+_BLOCK_BYTES = 2**20
+_MOST_BLOCK_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class ParquetTable(Table):
+    path: Path
+    count: int
+    image_columns: tuple[int, ...]
+    class_names: dict[str, tuple[str, ...]]
+
+    def features(self, indices: Sequence[int]) -> Column:
+        names = tuple(self.names[at] for at in indices)
+        if set(indices) & set(self.image_columns):
+            if len(indices) > 1:
+                raise SpecError(f"choose one image column of {self.origin} with `inputs`")
+            return _Fields(self.origin, self.count, (), ENCODED, self.path, names)
+        with _opened(self.path) as file:
+            first = next(file.iter_batches(1, columns=list(names), use_threads=False))
+            parts = [_values(first[name], name, self.origin, np.zeros(1, int)) for name in names]
+        for name, part in zip(names, parts, strict=True):
+            if len(parts) > 1 and (part.dtype.kind == "U" or part.ndim > 2):
+                raise SpecError(
+                    f"the column {name!r} of {self.origin} is not a number that can stand beside "
+                    "the others; choose the features with `inputs`, `labels` or `ignore`"
+                )
+        row = _joined(parts)
+        dtype = TEXT if row.dtype.kind == "U" else row.dtype
+        return _Fields(self.origin, self.count, row.shape[1:], dtype, self.path, names)
+
+    def labels(self, indices: Sequence[int], class_names: Sequence[str] | None) -> Column:
+        if set(indices) & set(self.image_columns):
+            raise DataError(f"the labels of {self.origin} are images, which is not supported")
+        return self.features(indices)
+
+    def declared_names(self, index: int) -> tuple[str, ...] | None:
+        return self.class_names.get(self.names[index])
+
+    def images(self) -> list[int]:
+        return list(self.image_columns)
+
+    def is_nested(self, index: int) -> bool:
+        return self.features([index]).shape != ()
+
+    def is_unlabelled(self, index: int) -> bool:
+        if self.declared_names(index) is None:
+            return False
+        pieces = self.features([index]).scan(np.arange(self.count))
+        return all((values == -1).all() for _, values in pieces)
+
+
+def open_parquet(path: Path) -> ParquetTable:
+    with _opened(path) as file:
+        schema, count = file.schema_arrow, file.metadata.num_rows
+    if count == 0:
+        raise DataError(f"{path} has no rows")
+    return ParquetTable(
+        format="parquet",
+        origin=str(path),
+        names=tuple(schema.names),
+        findings=(),
+        path=path,
+        count=count,
+        image_columns=tuple(at for at, field in enumerate(schema) if _is_image(field.type)),
+        class_names=_class_names(schema.metadata or {}),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Fields(WalkedColumn):
+    path: Path
+    names: tuple[str, ...]
+
+    def blocks(self, start: int) -> Blocks:
+        with _opened(self.path) as file:
+            groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
+            ends = accumulate(group.num_rows for group in groups)
+            for at, (group, end) in enumerate(zip(groups, ends, strict=True)):
+                if end <= start or not group.num_rows:
+                    continue
+                first = end - group.num_rows
+                row_bytes = max(1, group.total_byte_size // group.num_rows, 8 * np.prod(self.shape))
+                size = int(np.clip(_BLOCK_BYTES // row_bytes, 1, _MOST_BLOCK_ROWS))
+                for batch in file.iter_batches(size, [at], list(self.names), use_threads=False):
+                    yield first, batch
+                    first += len(batch)
+
+    def pick(self, block: Any, positions: Array, rows: Array) -> Array:
+        whole = positions[-1] - positions[0] + 1 == len(positions)
+        batch = block.slice(int(positions[0]), len(positions)) if whole else block.take(positions)
+        if self.dtype == ENCODED:
+            items = zip(batch[self.names[0]].to_pylist(), rows.tolist(), strict=True)
+            return np.array([self._encoded(item, row) for item, row in items], object)
+        parts = [_values(batch[name], name, self.origin, rows) for name in self.names]
+        values = _joined(parts)
+        if values.shape[1:] != self.shape:
+            raise _ragged(self.origin, int(rows[0]))
+        return values
+
+    def _encoded(self, item: Any, row: int) -> bytes:
+        data = item.get("bytes") if isinstance(item, dict) else item
+        if not isinstance(data, bytes):
+            raise DataError(
+                f"{self.row_name(row)} holds no image bytes; save the file with its images embedded"
+            )
+        return data
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+    except ImportError:
+        raise DataError(
+            f"reading {path} needs pyarrow; run `pip install 'onnx-auditor[parquet]'`"
+        ) from None
+    try:
+        # Without a buffer size, pyarrow reads a whole row group's column at once.
+        with pq.ParquetFile(
+            path, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
+        ) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        cause = " ".join(str(error).split())
+        raise DataError(f"{path} is truncated or damaged, or cannot be read: {cause}") from None
+
+
+def _values(column: Any, name: str, origin: str, rows: Array) -> Array:
+    """An Arrow column of numbers, text or nested lists as `[len(rows), ...]`."""
+    import pyarrow as pa
+
+    shape = [len(rows)]
+    tensor = column.type if isinstance(column.type, pa.FixedShapeTensorType) else None
+    while True:
+        if isinstance(column, pa.ExtensionArray):
+            column = column.storage
+        if isinstance(column, pa.DictionaryArray):
+            column = column.dictionary_decode()
+        if column.null_count:
+            at = int(np.argmax(column.is_null().to_numpy(zero_copy_only=False)))
+            row = rows[at * len(rows) // len(column)]
+            raise DataError(f"{origin}, row {row} has no value in the column {name!r}")
+        if not isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+            break
+        lengths = column.value_lengths().to_numpy()
+        if (lengths != lengths[:1]).any():
+            at = int(np.argmax(lengths != lengths[0]))
+            raise _ragged(origin, int(rows[at * len(rows) // len(column)]))
+        shape.append(int(lengths.max(initial=0)))
+        column = column.flatten()
+    values = _flat(column, name, origin).reshape(shape)
+    if tensor is None:
+        return values
+    order = [axis + 1 for axis in tensor.permutation or range(len(tensor.shape))]
+    return values.reshape(len(rows), *tensor.shape).transpose(0, *order)
+
+
+def _flat(column: Any, name: str, origin: str) -> Array:
+    from pyarrow import types
+
+    kind = column.type
+    values: Array = column.to_numpy(zero_copy_only=False)
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return values.astype(str)
+    if types.is_decimal(kind):
+        return values.astype(np.float64)
+    if values.dtype.kind not in "biuf":
+        raise DataError(
+            f"the column {name!r} of {origin} holds {kind}, not numbers; list it under `ignore`"
+        )
+    return values
+
+
+def _joined(parts: list[Array]) -> Array:
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+
+
+def _ragged(origin: str, row: int) -> DataError:
+    return DataError(f"{origin}, row {row} differs in length from other rows; pad them to one size")
+
+
+def _is_image(kind: Any) -> bool:
+    from pyarrow import types
+
+    if types.is_struct(kind):
+        return bool(kind.get_field_index("bytes") >= 0)
+    return bool(types.is_binary(kind) or types.is_large_binary(kind))
+
+
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, tuple[str, ...]]:
+    """The names in each ClassLabel that Hugging Face's `datasets` has recorded."""
+    try:
+        features = json.loads(metadata[b"huggingface"])["info"]["features"]
+        return {
+            name: tuple(map(str, feature["names"]))
+            for name, feature in features.items()
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        }
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}

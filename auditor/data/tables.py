@@ -1,0 +1,170 @@
+"""Tables: finding columns by name, and choosing the features and the labels."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from auditor.data.columns import Column, Dataset, in_memory, listing
+from auditor.data.selection import Request
+from auditor.data.source import Selection
+from auditor.errors import DataError, SpecError
+from auditor.report import Finding
+
+LABEL_COLUMNS = ("y", "label", "labels", "target", "class")
+FILE_COLUMNS = ("file_name", "filename", "file", "image", "image_path", "path")
+# Formats that cannot be decoded are listed too, so that they are refused and not passed over.
+_IMAGE = re.compile(r"\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|p[bgpn]m|hei[cf]|avif|jp2|jxl)$", re.I)
+_INDEX = re.compile(r"|#|Unnamed: \d+|__index_level_\d+__")
+
+
+def is_image_name(name: str) -> bool:
+    return _IMAGE.search(name) is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Table(ABC):
+    format: str
+    origin: str
+    names: tuple[str, ...]
+    findings: tuple[Finding, ...]
+
+    @abstractmethod
+    def features(self, indices: Sequence[int]) -> Column:
+        """These columns side by side."""
+
+    @abstractmethod
+    def labels(self, indices: Sequence[int], class_names: Sequence[str] | None) -> Column:
+        """These columns as numbers, or one column of names."""
+
+    def declared_names(self, index: int) -> tuple[str, ...] | None:
+        """What the file says that the numbers in this column stand for."""
+        return None
+
+    def images(self) -> list[int]:
+        """The columns that hold encoded images."""
+        return []
+
+    def is_nested(self, index: int) -> bool:
+        """Whether each cell of this column holds a list."""
+        return False
+
+    def is_unlabelled(self, index: int) -> bool:
+        """Whether the file marks every label in this column as withheld."""
+        return False
+
+    def matching(self, name: str) -> list[int]:
+        """The columns of this name, in any case unless some have exactly it."""
+        exact = [at for at, own in enumerate(self.names) if own == name]
+        return exact or [at for at, own in enumerate(self.names) if _fold(own) == _fold(name)]
+
+    def indices(self, names: str | Sequence[str], key: str) -> list[int]:
+        found = []
+        for name in [names] if isinstance(names, str) else names:
+            matches = self.matching(name)
+            if len(matches) != 1:
+                count = "no column" if not matches else f"{len(matches)} columns called"
+                raise DataError(
+                    f"`{key}` names {name!r}, but {self.origin} has {count} {name!r}; "
+                    f"its columns are {listing(self.names, 20)}"
+                )
+            found += matches
+        return found
+
+    def default_label(self, taken: Sequence[int] = ()) -> list[int]:
+        found = sorted({at for name in LABEL_COLUMNS for at in self.matching(name)} - set(taken))
+        if len(found) > 1:
+            raise SpecError(
+                f"the labels of {self.origin} could be any of the columns "
+                f"{listing(self.names[at] for at in found)}; choose one with `labels`"
+            )
+        return found
+
+    def unnamed(self) -> list[int]:
+        """Columns without a name of their own, as pandas writes its index."""
+        return [at for at, name in enumerate(self.names) if _INDEX.fullmatch(name)]
+
+
+def table_dataset(table: Table, request: Request, open_labels: Callable[[Path], Column]) -> Dataset:
+    source = request.source
+    selections = request.selections() or _named_like_inputs(table, request)
+    chosen = {name: _columns(table, item) for name, item in selections.items()}
+    taken = [at for indices in chosen.values() for at in indices]
+    ignored = table.indices(source.ignore, "ignore")
+    label, labels = _labels(table, request, taken + ignored, open_labels)
+    findings = list(table.findings)
+    if not chosen:
+        unnamed = [at for at in table.unnamed() if at not in label + ignored]
+        spare = [at for at in range(len(table.names)) if at not in label + ignored + unnamed]
+        taken = [at for at in table.images() if at in spare] or spare
+        if not taken:
+            raise DataError(f"{table.origin} has no column left to feed the model")
+        chosen = {request.lone_input(): taken}
+    if set(label) & set(taken):
+        raise SpecError(f"a column of {table.origin} is under both `inputs` and `labels`")
+    unused = [at for at in range(len(table.names)) if at not in taken + label + ignored]
+    if unused and (source.inputs is None or labels is None):
+        names = listing(table.names[at] or f"the unnamed column {at}" for at in unused)
+        findings.append(Finding(level="note", message=f"Not used in {table.origin}: {names}."))
+    if labels is not None and len(label) == 1 and table.is_unlabelled(label[0]):
+        message = f"Every label in {table.origin} is -1, so it is taken as unlabelled."
+        label, labels, findings = [], None, [*findings, Finding(level="note", message=message)]
+    features = listing(table.names[at] for at in taken)
+    return Dataset(
+        table.format,
+        {name: table.features(indices) for name, indices in chosen.items()},
+        labels,
+        findings=tuple(findings),
+        declared_names=table.declared_names(label[0]) if len(label) == 1 else None,
+        hint=f"the features are the columns {features}: choose with `inputs`, `labels` or `ignore`",
+    )
+
+
+def table_labels(table: Table, request: Request, taken: Sequence[int] = ()) -> Column:
+    """The labels in a table that is there only to hold them."""
+    ignored = [at for name in request.source.ignore for at in table.matching(name)]
+    skipped = [*taken, *ignored, *table.unnamed()]
+    spare = [at for at in range(len(table.names)) if at not in skipped]
+    indices = table.default_label(skipped) or spare
+    if len(indices) != 1:
+        raise SpecError(
+            f"{table.origin} should have one column of labels, or one called label, but has "
+            f"{listing(table.names)}; rename one, or list the others under `ignore`"
+        )
+    return table.labels(indices, request.preprocess.class_names)
+
+
+def _labels(
+    table: Table, request: Request, taken: list[int], open_labels: Callable[[Path], Column]
+) -> tuple[list[int], Column | None]:
+    """The table's label columns, and the labels, which may lie elsewhere."""
+    wanted = request.source.labels
+    if isinstance(wanted, np.ndarray):
+        return [], in_memory(wanted, f"the {request.name} data's labels")
+    if isinstance(wanted, str) and not table.matching(wanted):
+        path = request.find_file(wanted, Path(table.origin))
+        if path is not None:
+            return [], open_labels(path)
+    indices = table.default_label(taken) if wanted is None else table.indices(wanted, "labels")
+    return indices, table.labels(indices, request.preprocess.class_names) if indices else None
+
+
+def _named_like_inputs(table: Table, request: Request) -> dict[str, Selection]:
+    """The columns that have the names of the model's inputs."""
+    names = [name for name in request.input_names if table.matching(name)]
+    if names and len(request.inputs) == 1 and not table.is_nested(table.matching(names[0])[0]):
+        return {}  # x may well be just one of the features x, z and t
+    return {name: name for name in names}
+
+
+def _columns(table: Table, selection: Selection) -> list[int]:
+    if isinstance(selection, np.ndarray):
+        raise SpecError(f"`inputs` must name columns of {table.origin}, and not hold an array")
+    return table.indices(selection, "inputs")
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
