@@ -99,8 +99,8 @@ class Dataset:
     findings: tuple[Finding, ...] = ()
     declared_names: tuple[str, ...] | None = None
     """What the file says that its numeric labels stand for."""
-    hint: str = ""
-    """What to try if the rows do not fit the model."""
+    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a table, the names of the columns that feed each input, in order."""
 
 
 def in_memory(values: Array, origin: str) -> Column:

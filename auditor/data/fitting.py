@@ -26,7 +26,8 @@ class Fit:
         """A fitted row as three axes and which of them is the channels, if it is an image."""
         if self.arrangement is None:
             shape = tuple(map(int, shapes.image_axes(self.slot.row_shape)))
-            layout = shapes.evident_layout(shape)
+            declared = shapes.without(self.slot.input.shape or (), self.slot.batch_axis)
+            layout = shapes.evident_layout(declared) or shapes.evident_layout(shape)
         else:
             shape, layout = self.arrangement.shape, self.arrangement.preprocess.model_layout
         return None if layout is None else (shape, 0 if layout == "channels_first" else 2)
@@ -105,6 +106,9 @@ def _fit_row(
     row = shapes.align(column.shape, target, fill=fill) or _reshaped(column.shape, target)
     if row is None and prod(column.shape) == 1 and not target:
         row = ()
+    layouts = {shapes.evident_layout(column.shape), shapes.evident_layout(target)}
+    if len(layouts - {None}) == 2 and all(isinstance(size, str) for size in target):
+        row = None  # any shape matches [channels, height, width], but not every one means it
     flat = len(shapes.core(column.shape)) < 2 and len(shapes.core(target)) < 2
     if row is not None and not preprocess.treats_as_images:
         return None, row

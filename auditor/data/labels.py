@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import inf
+from unicodedata import normalize
 
 import numpy as np
 
@@ -54,7 +55,8 @@ def index_text(column: Column) -> NamedColumn:
     for rows, values in column.scan(np.arange(column.count)):
         if values.dtype.kind == "S":
             values = np.char.decode(values, "utf-8", "replace")
-        codes[rows] = [seen.setdefault(text.strip(), len(seen)) for text in values.ravel().tolist()]
+        texts = (normalize("NFC", text.strip()) for text in values.ravel().tolist())
+        codes[rows] = [seen.setdefault(text, len(seen)) for text in texts]
     if "" in seen:
         raise DataError(f"{column.row_name(int(np.argmax(codes == seen[''])))} has no label")
     names = tuple(sorted(seen))
@@ -115,10 +117,10 @@ def _name_numbers(column: Column, names: dict[int, str], source: str) -> NamedCo
 
 
 def _reindex(column: NamedColumn, class_names: tuple[str, ...]) -> NamedColumn:
-    folded = [name.casefold() for name in class_names]
+    folded = [_fold(name) for name in class_names]
     indices = {name: index for index, name in enumerate(folded) if folded.count(name) == 1}
     exact = {name: index for index, name in enumerate(class_names)}
-    table = [exact.get(name, indices.get(name.casefold(), -1)) for name in column.names]
+    table = [exact.get(name, indices.get(_fold(name), -1)) for name in column.names]
     codes = np.array(table, np.int32)[column.codes]
     if codes.min() < 0:
         row = int(np.argmin(codes))
@@ -133,7 +135,7 @@ def _assumed_order(column: NamedColumn) -> Finding:
     names = column.names
     spellings: dict[str, str] = {}
     for name in names:
-        other = spellings.setdefault(name.casefold(), name)
+        other = spellings.setdefault(_fold(name), name)
         if other != name:
             raise DataError(
                 f"{column.origin} has both the labels {other!r} and {name!r}; spell them alike, "
@@ -153,6 +155,11 @@ def _unmatched(column: Column, declared: tuple[str, ...]) -> Finding:
         "its label numbers are taken as the model's output indices.",
         remedy="If the two orders differ, use the file's names in `preprocess.class_names`.",
     )
+
+
+def _fold(name: str) -> str:
+    """The name without the differences that typing it twice may bring."""
+    return " ".join(normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def _is_whole(name: str) -> bool:

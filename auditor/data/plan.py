@@ -19,6 +19,7 @@ from auditor.report import Finding
 from auditor.values import Array
 
 _IMAGES_PROBED = 8
+_COLOUR_KEYS = {"channel_order", "layout", "model_layout"}
 
 ImageSizes = dict[str, list[tuple[int, int]]]
 """For each input fed from encoded images, the sizes of the first few."""
@@ -44,9 +45,6 @@ class Plan:
         return record | {"input": self.primary, "row_shape": list(fitted.slot.row_shape)}
 
 
-_COLOUR_KEYS = {"channel_order", "layout", "model_layout"}
-
-
 def probe_images(dataset: Dataset, rows: Array) -> ImageSizes:
     sizes: ImageSizes = {}
     for name, column in dataset.inputs.items():
@@ -69,7 +67,8 @@ def make_plan(
     for item in fed:
         column, seen = dataset.inputs[item.name], sizes.get(item.name, [])
         own = preprocess if item.name == primary else Preprocess()
-        fitted = fit(column, item, own, seen[0] if seen else None, dataset.hint)
+        hint = _column_hint(dataset.columns.get(item.name, ()))
+        fitted = fit(column, item, own, seen[0] if seen else None, hint)
         feeds[item.name] = preprocessed(column, fitted, own)
         if fitted.arrangement is not None:
             findings += _image_findings(column, fitted.arrangement, own, seen)
@@ -117,6 +116,11 @@ def _primary(fed: Sequence[Input], preprocess: Preprocess) -> str:
             "choose one with `preprocess.input`"
         )
     return candidates[0]
+
+
+def _column_hint(names: Sequence[str]) -> str:
+    choice = "choose with `inputs`, `labels` or `ignore`"
+    return f"the features are the columns {listing(names)}: {choice}" if names else ""
 
 
 def _image_findings(

@@ -75,9 +75,12 @@ def image_axes(shape: Declared) -> Declared:
 
 
 def evident_layout(shape: Declared) -> Layout | None:
-    """Where a three-axis shape has its channels, if the sizes leave no doubt."""
+    """Where a three-axis shape has its channels, if its names or sizes leave no doubt."""
     if len(shape) != 3:
         return None
+    named = [str(size).lower() == "c" or "channel" in str(size).lower() for size in shape]
+    if named[0] != named[2]:
+        return "channels_first" if named[0] else "channels_last"
     first, middle, last = (size if isinstance(size, int) else None for size in shape)
     leading = first in _CHANNEL_COUNTS and last != 1
     trailing = last in _CHANNEL_COUNTS and first != 1

@@ -79,6 +79,11 @@ class Split:
         return self._plan.primary
 
     @property
+    def columns(self) -> dict[str, tuple[str, ...]]:
+        """For a table, the columns that feed each input, in order. Splits should agree on them."""
+        return dict(self._origin.dataset.columns)
+
+    @property
     def channels(self) -> int | None:
         """The primary input's, if it is an image."""
         image = self._plan.feeds[self.primary].fit.image

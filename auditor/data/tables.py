@@ -112,14 +112,17 @@ def table_dataset(table: Table, request: Request, open_labels: Callable[[Path], 
     if labels is not None and len(label) == 1 and table.is_unlabelled(label[0]):
         message = f"Every label in {table.origin} is -1, so it is taken as unlabelled."
         label, labels, findings = [], None, [*findings, Finding(level="note", message=message)]
-    features = listing(table.names[at] for at in taken)
+    elif labels is None:
+        message = f"{table.origin} has no column y, label, target or class, so it is unlabelled."
+        remedy = "If a column holds the labels, name it under `labels`."
+        findings.append(Finding(level="note", message=message, remedy=remedy))
     return Dataset(
         table.format,
         {name: table.features(indices) for name, indices in chosen.items()},
         labels,
         findings=tuple(findings),
         declared_names=table.declared_names(label[0]) if len(label) == 1 else None,
-        hint=f"the features are the columns {features}: choose with `inputs`, `labels` or `ignore`",
+        columns={name: tuple(table.names[at] for at in chosen[name]) for name in chosen},
     )
 
 

@@ -41,6 +41,7 @@ def table(read, tmp_path):
         CLEAN.replace("1234.25", '"1,234.25"'),
         CLEAN.replace("a,b", "0,1"),
         CLEAN.replace("-", "−"),
+        CLEAN.replace("é", "e\u0301", 1),
         "# " + CLEAN,
         "Measurements,,\nExported on Monday, by Kim\n\n" + CLEAN,
         "sep=;\n" + EUROPEAN,
@@ -113,6 +114,7 @@ def test_a_sample_spans_blocks(load, tmp_path, monkeypatch):
     for batch in split.batches(3):
         assert np.array_equal(batch.inputs["in"][:, 0], batch.rows)
         assert np.array_equal(batch.labels, 2 * batch.rows)
+    assert split.columns == {"in": ("a",)}
     assert split.row_name(3).endswith("a.csv, line 5")
 
 

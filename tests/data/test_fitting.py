@@ -50,6 +50,7 @@ FIRST, LAST = "channels_first", "channels_last"
         (HWC, ("N", 3, 6, 8), {}, CHW),
         (HWC, ("", 3, "", ""), {}, CHW),
         (HWC, (3, 6, 8), {}, CHW),
+        (HWC, ("batch", "num_channels", "height", "width"), {}, CHW),
         (CHW, ("N", "", "", 3), {}, HWC),
         (CHW, ("N", 3, 6, 8), {"channel_order": "bgr"}, CHW[:, ::-1]),
         (HWC, ("N", 144), {"model_layout": FIRST}, CHW.reshape(2, -1)),
