@@ -44,13 +44,13 @@ def fit(
     if column.dtype != ENCODED and column.dtype.kind not in "biuf":
         raise DataError(f"{column.origin} holds text, but the model takes {model_input}")
     require_numeric(model_input)
-    remedy = ""
+    remedy: str | None = None
     for axis, target in _readings(column, model_input.shape):
         try:
             fill = axis is not None
             arrangement, row = _fit_row(column, target, preprocess, first_size, fill)
         except MisfitError as misfit:
-            remedy = remedy or str(misfit)
+            remedy = str(misfit) if remedy is None else remedy  # the likeliest reading's
         else:
             return Fit(Slot(model_input, row, axis), arrangement)
     found = f"rows of shape {shapes.show(column.shape)}"
@@ -84,8 +84,8 @@ def _readings(column: Column, shape: Declared | None) -> Iterator[tuple[int | No
         axes = [0]
     elif inner is not None and column.shape == shapes.without(shape, inner):
         axes = [inner]
-    elif len(shape) == 2 and column.dtype == ENCODED:
-        axes = [0]
+    elif len(shape) == 2:
+        axes = [0] if column.dtype == ENCODED else [0, None]
     else:
         # Rows that fit behind a fixed batch must not be resized or repeated to fill it.
         fits = len(shape) > 3 or shapes.align(column.shape, shape[1:], fill=False) is not None
