@@ -1,0 +1,136 @@
+"""Read YAML as plain values, remembering the line of each.
+
+PyYAML's own loader keeps the last of two equal keys, so a gate could silently vanish, and it
+follows YAML 1.1, where `no` is false, `010` is 8 and `1e-3` is text. Only its parser is used.
+"""
+
+import codecs
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from auditor.errors import SpecError
+
+Location = tuple[str | int, ...]
+
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30})")
+_FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
+_MOST_VALUES = 1_000_000  # Aliases can multiply a small file without bound.
+_DEEPEST = 32
+
+
+@dataclass
+class Document:
+    values: Any = None
+    source: str = "the spec"
+    lines: dict[Location, int] = field(default_factory=dict)
+    origins: dict[Location, str] = field(default_factory=dict)
+    """Where values that the file did not give came from, such as a command-line option."""
+
+    def where(self, location: Location) -> str:
+        """The source of the value, or of the nearest one around it."""
+        around = [location[:length] for length in range(len(location), 0, -1)]
+        if origin := next(filter(None, map(self.origins.get, around)), None):
+            return origin
+        line = next(filter(None, map(self.lines.get, around)), None)
+        return self.source if line is None else f"{self.source}, line {line}"
+
+
+def read_document(path: Path) -> Document:
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        raise SpecError(f"The spec file {path} does not exist.") from None
+    except OSError as error:
+        raise SpecError(f"The spec file {path} cannot be read: {error.strerror}.") from None
+    return parse_document(_decoded(content, path), str(path))
+
+
+def parse_document(text: str, source: str) -> Document:
+    document = Document(source=source)
+    try:
+        node = yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        raise SpecError(_syntax_message(error, text, source)) from None
+    except yaml.YAMLError as error:
+        raise SpecError(f"{source} is not YAML text: {str(error).splitlines()[0]}.") from None
+    except RecursionError:
+        raise SpecError(f"{source} is nested more than {_DEEPEST} levels deep.") from None
+    document.values = None if node is None else _value(node, (), document)
+    return document
+
+
+def _decoded(content: bytes, path: Path) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", errors="replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise SpecError(
+            f"{path}, line {line}: this is not UTF-8 text. Save the spec as UTF-8; if it is a "
+            "model, its name must end in .onnx."
+        ) from None
+
+
+def _syntax_message(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
+    mark = error.problem_mark or error.context_mark
+    line = mark.line + 1 if mark else 1
+    problem = ", ".join(filter(None, [error.context, error.problem]))
+    if error.context_mark and error.context_mark.line + 1 != line:
+        problem += f" (from line {error.context_mark.line + 1})"
+    hint = ""
+    if mark and text[mark.index : mark.index + 1] == "\t":
+        hint = " Use spaces: YAML does not allow a tab here."
+    elif "escape" in problem:
+        hint = " Put a Windows path in single quotes, or write it with forward slashes."
+    return f"{source}, line {line}: this is not valid YAML: {problem}.{hint}"
+
+
+def _value(node: yaml.Node, location: Location, document: Document) -> Any:
+    document.lines.setdefault(location, node.start_mark.line + 1)
+    if len(location) > _DEEPEST:
+        raise SpecError(f"{document.source} is nested more than {_DEEPEST} levels deep.")
+    if len(document.lines) > _MOST_VALUES:
+        raise SpecError(f"{document.source} expands to more than {_MOST_VALUES:,} values.")
+    if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
+        raise SpecError(f"{document.where(location)}: the tag {node.tag} is not supported.")
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(item, (*location, i), document) for i, item in enumerate(node.value)]
+    if isinstance(node, yaml.MappingNode):
+        return _mapping(node, location, document)
+    return node.value if getattr(node, "style", None) else _scalar(node.value)
+
+
+def _mapping(node: yaml.MappingNode, location: Location, document: Document) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    lines: dict[str, int] = {}
+    for key_node, value_node in node.value:
+        key, line = key_node.value, key_node.start_mark.line + 1
+        if not isinstance(key, str):
+            raise SpecError(f"{document.source}, line {line}: a key must be a plain name.")
+        if key in lines:
+            raise SpecError(
+                f"{document.source}, line {line}: duplicate key '{key}', which is already on "
+                f"line {lines[key]}. Merge the two, or one would be lost."
+            )
+        lines[key] = document.lines[(*location, key)] = line
+        values[key] = _value(value_node, (*location, key), document)
+    merged = values.pop("<<", [])
+    for defaults in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(defaults, dict):
+            raise SpecError(f"{document.where((*location, '<<'))}: only a mapping can be merged.")
+        values |= {key: value for key, value in defaults.items() if key not in values}
+    return values
+
+
+def _scalar(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) else text

@@ -1,0 +1,137 @@
+"""From a file, a mapping or a bare model, plus any overrides, to a validated spec."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from auditor.checks import DEFAULT_TAGS
+from auditor.errors import SpecError
+from auditor.spec.document import Document, Location, parse_document, read_document
+from auditor.spec.problems import explain
+from auditor.spec.settings import Spec
+
+SpecLike = Spec | Mapping[str, Any] | str | PathLike[str]
+
+
+def load_spec(
+    given: SpecLike,
+    *,
+    data: Mapping[str, Any] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Spec:
+    """`data` replaces splits, and its paths start from the working directory.
+
+    `overrides` maps dotted keys, such as `checks.coverage.k`, to values.
+    """
+    document, folder = _open(given)
+    if document.values is None:
+        raise SpecError(f"{document.source} is empty. `auditor init MODEL.onnx` writes a spec.")
+    if not isinstance(document.values, dict):
+        raise SpecError(f"{document.source} must be a mapping, with keys such as `model`.")
+    for split, source in (data or {}).items():
+        if source is not None:
+            _replace_split(document, split, source, folder)
+    for key, value in (overrides or {}).items():
+        _assign(document, tuple(key.split(".")), value, f"--set {key}")
+    try:
+        spec = Spec.model_validate(document.values)
+    except ValidationError as error:
+        raise SpecError(explain(error, Spec, document)) from None
+    spec._folder = folder
+    return spec
+
+
+def spec_title(path: Path) -> str:
+    """The audit's name, even if the spec has a mistake: its last report must still be found."""
+    try:
+        values = _open(path)[0].values
+    except SpecError:
+        return path.stem
+    return str(values.get("name") or path.stem) if isinstance(values, dict) else path.stem
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, with the value in YAML."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise SpecError(f"--set {text}: write it as KEY=VALUE, like checks.coverage.k=3.")
+    return key.strip(), parse_document(value, f"--set {key}").values
+
+
+def spec_schema() -> dict[str, Any]:
+    """For editors. A check's `check` key defaults to its id, which a discriminator cannot say."""
+    schema = Spec.model_json_schema()
+    checks = schema["properties"]["checks"]["anyOf"][0]
+    by_tag = checks["additionalProperties"]["discriminator"]["mapping"]
+    checks["properties"] = {
+        tag: {"anyOf": [{"$ref": reference}, {"type": "null"}]} for tag, reference in by_tag.items()
+    }
+    checks["additionalProperties"] = {
+        "oneOf": checks["additionalProperties"]["oneOf"],
+        "required": ["check"],
+    }
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _open(given: SpecLike) -> tuple[Document, Path]:
+    if isinstance(given, Spec):
+        return Document(_unpacked(given)), given.folder
+    if isinstance(given, Mapping):
+        return Document(dict(given)), Path()
+    path = Path(given)
+    if path.suffix.lower() == ".onnx":
+        return Document({"model": path}, "the command line"), Path()
+    document = read_document(path)
+    if isinstance(document.values, dict) and document.values.get("name") is None:
+        document.values["name"] = path.stem
+    return document, path.parent
+
+
+def _unpacked(value: Any) -> Any:
+    """A copy that can be changed, one level deep."""
+    if isinstance(value, BaseModel):
+        return {key: item for key, item in value if key in value.model_fields_set | {"check"}}
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, list | tuple) else value
+
+
+def _replace_split(document: Document, split: str, source: Any, folder: Path) -> None:
+    location: Location = ("data", split)
+    if isinstance(source, str | PathLike):
+        source = Path(source) if folder == Path() else Path(source).absolute()
+        splits = _unpacked(document.values.get("data"))
+        current = _unpacked(splits.get(split)) if isinstance(splits, dict) else None
+        if isinstance(current, dict) and "path" in current:
+            location = (*location, "path")  # The spec's column names and `samples` still apply.
+    _assign(document, location, source, f"--{split}")
+
+
+def _assign(document: Document, location: Location, value: Any, origin: str) -> None:
+    holder = document.values
+    for depth, part in enumerate(location):
+        key = _key_in(holder, part, origin)
+        if depth == len(location) - 1:
+            holder[key] = value
+            break
+        child = _unpacked(holder[key] if isinstance(holder, list) else holder.get(key))
+        if child is None:
+            # Changing one setting of a default check must not switch the others off.
+            child = {tag: {} for tag in DEFAULT_TAGS if (depth, part) == (0, "checks")}
+            document.origins[location[: depth + 1]] = origin
+        elif isinstance(child, str | PathLike) and location[0] == "data":
+            child = {"path": child}
+        holder[key] = child
+        holder = child
+    document.origins[tuple(int(p) if str(p).isdigit() else p for p in location)] = origin
+
+
+def _key_in(holder: Any, part: str | int, origin: str) -> Any:
+    if isinstance(holder, dict):
+        return part
+    if isinstance(holder, list) and str(part).isdigit() and int(part) < len(holder):
+        return int(part)
+    raise SpecError(f"{origin}: there is no '{part}' at that place in the spec.")

@@ -1,0 +1,92 @@
+"""Turn a validation failure into one message with the line and the nearest valid name."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from auditor.checks import BY_TAG
+from auditor.spec.document import Document, Location
+
+_MOST_SHOWN = 5
+_MAPPING = "must be a mapping of keys to values"
+_WORDING = {
+    "missing": "is missing",
+    "dict_type": _MAPPING,
+    "model_type": _MAPPING,
+    "model_attributes_type": _MAPPING,
+    "tuple_type": "must be a list",
+    "path_type": "must be the path of a file",
+}
+
+
+class MistakeError(ValueError):
+    """Raised by a validator that knows a more exact place than its own field."""
+
+    def __init__(self, location: Location, message: str) -> None:
+        super().__init__(message)
+        self.location = location
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    nearest = get_close_matches(name.lower(), list(valid), n=1, cutoff=0)
+    return f"The nearest valid name is '{nearest[0]}'." if nearest else ""
+
+
+def explain(error: ValidationError, model: type[BaseModel], document: Document) -> str:
+    details = error.errors()
+    # A misspelt key also makes the right one missing, and that says nothing new.
+    unknown = {detail["loc"][:-1] for detail in details if detail["type"] == "extra_forbidden"}
+    details = [d for d in details if d["type"] != "missing" or d["loc"][:-1] not in unknown]
+    messages: dict[Location, str] = {}
+    for detail in details:
+        location, text = _describe(detail, model)
+        messages.setdefault(location, f"{document.where(location)}: {text.rstrip('.')}.")
+    return "\n".join(list(messages.values())[:_MOST_SHOWN])
+
+
+def _describe(detail: ErrorDetails, model: type[BaseModel]) -> tuple[Location, str]:
+    location, owner = _follow(detail["loc"], model)
+    cause = detail.get("ctx", {}).get("error")
+    if isinstance(cause, MistakeError):
+        return location + cause.location, str(cause)
+    if detail["type"] == "extra_forbidden":
+        inside = f" in `{_dotted(location[:-1])}`" if location[:-1] else ""
+        key = str(location[-1])
+        hint = suggestion(key, owner.model_json_schema()["properties"])
+        if detail["input"] is None and key.isdigit():
+            hint = "Write decimals with a point, not a comma."
+        return location, f"unknown key '{key}'{inside}. {hint}"
+    subject = f"`{_dotted(location)}`" if location else "the spec"
+    if cause is not None:
+        return location, f"{subject}: {cause}"
+    if detail["type"] in _WORDING:
+        return location, f"{subject} {_WORDING[detail['type']]}"
+    rule = detail["msg"].replace("Input should", "must", 1)
+    return location, f"{subject} is {detail['input']!r:.80}, but {rule[0].lower()}{rule[1:]}"
+
+
+def _follow(path: Location, model: type[BaseModel]) -> tuple[Location, type[BaseModel]]:
+    """The location without Pydantic's union tags, and the class that holds its last key."""
+    location: Location = ()
+    owner, inner = model, model
+    for depth, part in enumerate(path):
+        if path[0] == "checks" and depth == 2 and part in BY_TAG:
+            inner = BY_TAG[str(part)]
+        elif not (isinstance(part, str) and "[" in part):
+            location, owner = (*location, part), inner
+            if isinstance(part, str) and part in owner.model_fields:
+                inner = _model_in(owner.model_fields[part].annotation) or owner
+    return location, owner
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
+
+
+def _dotted(location: Location) -> str:
+    return ".".join(map(str, location))

@@ -1,0 +1,155 @@
+"""The spec: everything that decides what an audit measures."""
+
+import operator
+from collections.abc import Mapping
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, PrivateAttr, field_validator, model_validator
+
+from auditor.checks import BY_TAG, CHECKS, DEFAULT_TAGS
+from auditor.checks.check import Check, Quantity
+from auditor.data import Preprocess, Source
+from auditor.graph.layers import Neurons
+from auditor.methods.task import OutputKind, TaskName
+from auditor.spec.gates import Gate, Id
+from auditor.spec.problems import MistakeError, suggestion
+from auditor.values import Count, Index, Name, Number, Settings
+
+if TYPE_CHECKING:
+    AnyCheck = Check
+else:
+    AnyCheck = Annotated[reduce(operator.or_, CHECKS), Field(discriminator="check")]
+
+
+class Data(Settings):
+    reference: Source | None = None
+    """The training data, or data like it. Without it, half of the test set stands in."""
+    test: Source | None = None
+    """The data to measure on."""
+
+
+class Spec(Settings):
+    """An audit of one ONNX model. Paths are relative to the spec's file."""
+
+    version: Literal[1] = 1
+    name: Name | None = None
+    """By default the stem of the spec's file, or else of the model's."""
+    model: Path
+    """The ONNX file."""
+    output: Name | None = None
+    """The model output to score, if there are several."""
+    output_kind: OutputKind | None = None
+    """What that output holds. Read from the graph by default."""
+    task: TaskName | None = None
+    """Inferred from the output and the labels, unless that is ambiguous."""
+    seed: Index = 0
+    training_size: Count | None = None
+    """How many samples trained the model."""
+    data: Data = Data()
+    preprocess: Preprocess = Preprocess()
+    input_range: tuple[Number, Number] | None = None
+    """The lowest and highest possible input, after `scale` and before `mean` and `std`."""
+    neurons: Neurons = Neurons()
+    batch_size: Count | None = None
+    """Rows in each call to the model. By default it follows the size of the activations."""
+    checks: dict[Id, AnyCheck] | None = None
+    """Each check's settings, under its name or under an id of yours. Omit it for a quick set."""
+    gates: tuple[Gate, ...] = ()
+
+    _folder: Path = PrivateAttr(default_factory=Path)
+
+    @property
+    def folder(self) -> Path:
+        """What relative paths start from."""
+        return self._folder
+
+    @property
+    def title(self) -> str:
+        return self.name or self.model.stem
+
+    @property
+    def chosen_checks(self) -> dict[str, Check]:
+        if self.checks is not None:
+            return dict(self.checks)
+        gated = [gate.check_id for gate in self.gates if gate.check_id in BY_TAG]
+        return {tag: BY_TAG[tag].model_validate({}) for tag in (*DEFAULT_TAGS, *gated)}
+
+    def quantity(self, address: str) -> Quantity | None:
+        check_id, _, name = address.partition(".")
+        check = self.chosen_checks.get(check_id)
+        return None if check is None else check.declared().get(name)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_sections(cls, values: Any) -> Any:
+        """A heading whose lines are all commented out is null in YAML."""
+        if not isinstance(values, Mapping):
+            return values
+        sections = ("data", "preprocess", "neurons", "gates")
+        return {k: v for k, v in values.items() if v is not None or k not in sections}
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _known_version(cls, version: Any) -> Any:
+        if isinstance(version, int) and version > 1:
+            raise ValueError(f"this spec is version {version}: upgrade onnx-auditor to read it")
+        return 1 if version == "1" else version
+
+    @field_validator("input_range")
+    @classmethod
+    def _ascending(cls, limits: tuple[float, float] | None) -> tuple[float, float] | None:
+        if limits is not None and limits[0] >= limits[1]:
+            raise ValueError("the lowest value must come first, like [0, 1]")
+        return limits
+
+    @field_validator("checks", mode="before")
+    @classmethod
+    def _tag_checks(cls, checks: Any) -> Any:
+        if not isinstance(checks, Mapping):
+            return checks
+        if not checks:
+            raise ValueError("no check is listed: name one, or remove the key for the default set")
+        return {name: _tagged(name, settings) for name, settings in checks.items()}
+
+    @model_validator(mode="after")
+    def _gates_are_answerable(self) -> Self:
+        ids = [gate.id for gate in self.gates]
+        for index, gate in enumerate(self.gates):
+            if gate.id is not None and gate.id in ids[:index]:
+                raise MistakeError(("gates", index, "id"), f"two gates have the id '{gate.id}'")
+            quantity = self.quantity(gate.metric)
+            if quantity is None:
+                raise MistakeError(("gates", index, "metric"), self._unknown_metric(gate))
+            unprovable = {"lower": "max", "upper": "min", None: None}[quantity.side]
+            if unprovable and getattr(gate, unprovable) is not None:
+                raise MistakeError(
+                    ("gates", index, unprovable),
+                    f"{gate.metric} bounds the truth from the {quantity.side} side only, so it "
+                    f"cannot prove a `{unprovable}`",
+                )
+        return self
+
+    def _unknown_metric(self, gate: Gate) -> str:
+        checks = self.chosen_checks
+        if gate.check_id in BY_TAG and gate.check_id not in checks:
+            return f"{gate.metric} needs the check '{gate.check_id}': add it under `checks`"
+        known = [
+            f"{name}.{metric}" for name, check in checks.items() for metric in check.declared()
+        ]
+        known = [name for name in known if name.endswith(f".{gate.metric}")] or known
+        return f"unknown metric '{gate.metric}'. {suggestion(gate.metric, known)}"
+
+
+def _tagged(name: Any, settings: Any) -> Any:
+    settings = {} if settings is None else settings
+    if not isinstance(settings, Mapping):
+        return settings
+    tag = settings.get("check", name)
+    if not isinstance(tag, str) or tag not in BY_TAG:
+        own_id = "" if "check" in settings else " An id of your own needs a `check` key."
+        raise MistakeError(
+            (name,), f"unknown check '{tag}'. {suggestion(str(tag), BY_TAG)}{own_id}"
+        )
+    return {**settings, "check": tag}
