@@ -27,3 +27,8 @@ class OutputError(AuditorError):
 
 class NotApplicableError(AuditorError):
     """A check cannot be computed for this model or data. The rest of the audit goes on."""
+
+
+def describe_fault(error: Exception) -> str:
+    """Words for an error that is not one of the above."""
+    return f"A fault in the auditor, worth reporting: {type(error).__name__}: {error}"

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from auditor.data import Split
 from auditor.errors import NotApplicableError
@@ -13,6 +13,8 @@ from auditor.methods.task import Task
 from auditor.report import Better, Interval, Kind, Metric, Result, Unit
 from auditor.stats.statistic import Selection, States, Statistic
 from auditor.values import Settings
+
+REMAINDER = "test remainder"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +25,20 @@ class Subject:
     splits: Mapping[str, Split] = field(default_factory=dict)
     task: Task | None = None
     """None unless the spec or the test labels settle it."""
+    unscorable: str | None = None
+    """Why there is no task although there are labels."""
     training_size: int | None = None
+    input_range: tuple[float, float] | None = None
     seed: int = 0
 
     def select(self, split: str, samples: int | None) -> Selection:
         """A sample that is the whole split is the same request, so it shares the pass."""
         whole = samples is None or samples >= len(self.splits[split])
         return Selection(split, None if whole else samples)
+
+    def unseen(self, samples: int | None) -> Selection:
+        """The test rows, without any that were set aside to stand in as the reference."""
+        return self.select(REMAINDER if REMAINDER in self.splits else "test", samples)
 
     def size(self, rows: Selection) -> int:
         return rows.samples or len(self.splits[rows.split])
@@ -45,6 +54,8 @@ class Quantity:
     better: Better = None
     kind: Kind = "measured"
     headline: bool = False
+    side: Literal["upper", "lower"] | None = None
+    """For a bound: which side of the truth it lies on."""
 
     def of(
         self, value: float, *, interval: Interval | None = None, remark: str | None = None
@@ -70,6 +81,10 @@ class Check(Settings):
     labelled: ClassVar[bool] = False
     """Whether it scores the model against the test labels."""
 
+    def declared(self) -> Mapping[str, Quantity]:
+        """Every metric that it can report with these settings."""
+        return self.quantities
+
     def data_needed(self) -> str:
         return f"{'labelled ' * self.labelled}{' and '.join(self.splits)} data" * bool(self.splits)
 
@@ -79,6 +94,8 @@ class Check(Settings):
             raise NotApplicableError(
                 f"It needs {self.data_needed()}: pass {flags}, or fill in `data` in the spec."
             )
+        if self.labelled and subject.unscorable:
+            raise NotApplicableError(subject.unscorable)
         if self.labelled and subject.splits["test"].labels is None:
             raise NotApplicableError(
                 "The test data has no labels. Name them with `data.test.labels`."

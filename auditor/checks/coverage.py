@@ -82,7 +82,7 @@ class Coverage(Check):
         )
 
     def needs(self, subject: Subject) -> Iterable[Statistic[Any]]:
-        layers, test = subject.network.layers, subject.select("test", self.samples)
+        layers, test = subject.network.layers, subject.unseen(self.samples)
         yield from (Moments(REFERENCE), Extrema(REFERENCE), Extrema(test))
         yield from (Activated(test, self.threshold), TopK(test, self.top_k))
         if any(layer.rectified for layer in layers.tapped):
@@ -91,7 +91,7 @@ class Coverage(Check):
             yield Sections(test, self.sections)
 
     def evaluate(self, subject: Subject, states: States) -> Result:
-        layers, test = subject.network.layers, subject.select("test", self.samples)
+        layers, test = subject.network.layers, subject.unseen(self.samples)
         scores = self._per_neuron(layers, test, states)
         return self.result(
             summary=(

@@ -59,3 +59,12 @@ def _check_alike(split: Split, other: Split, neurons: Neurons) -> None:
                 f"{split.name} data and {list(twin.row_shape)} in the {other.name} data, so their "
                 "neurons cannot be compared. Give both the same shape."
             )
+    for name, columns in split.columns.items():
+        twins = other.columns.get(name, ())
+        pairs = [(a, b) for a, b in zip(columns, twins, strict=False) if a.lower() != b.lower()]
+        if pairs and {a.lower() for a, _ in pairs} & {b.lower() for b in twins}:
+            raise DataError(
+                f"The {split.name} data has the column '{pairs[0][0]}' where the {other.name} data "
+                f"has '{pairs[0][1]}'. Features are fed in order: list them under `inputs`, in "
+                "the order that the model expects."
+            )

@@ -46,6 +46,14 @@ class Layer:
     rectified: bool
     """Whether a ReLU-like activation follows, so that a neuron can be dead."""
 
+    def row_shape(self, rows: int) -> list[int]:
+        """The shape for one row, if the tensor was measured on `rows`."""
+        shape, axis = list(self.tensor.shape), self.tensor.batch_axis
+        if axis is None:
+            return shape[1:] if shape[:1] == [1] else shape
+        shape[axis] //= rows
+        return [size for place, size in enumerate(shape) if place != axis or size > 1]
+
 
 @dataclass(frozen=True)
 class Layers:

@@ -11,12 +11,13 @@ from auditor.values import Array
 
 TaskName = Literal["multiclass", "binary", "multilabel", "regression", "embedding"]
 OutputKind = Literal["logits", "probabilities", "log_probabilities"]
+ScoreKind = OutputKind | Literal["unscaled", "none"]
 
 
 @dataclass(frozen=True)
 class Task:
     name: TaskName
-    scores: OutputKind | Literal["unscaled", "none"] = "none"
+    scores: ScoreKind = "none"
     """`unscaled` scores rank the classes, but give no probabilities."""
     classes: tuple[str, ...] = ()
     """A name for each class, in the model's order. A binary task has two."""

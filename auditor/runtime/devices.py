@@ -44,11 +44,15 @@ def cuda_problem() -> str | None:
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # It prints each library that it misses.
             ort.preload_dlls()
-            session = Session(onnx.parser.parse_model(_TRIAL).SerializeToString(), Path(), CUDA)
-        session.run(["y"], {"x": np.ones((1, 1, 2, 2), np.float32)})
+            try_provider(CUDA)
     except (AuditorError, OSError):
         return "it does not start: no GPU is visible, or the `cuda` extra is not installed"
     return None
+
+
+def try_provider(provider: str) -> None:
+    session = Session(onnx.parser.parse_model(_TRIAL).SerializeToString(), Path(), provider)
+    session.run(["y"], {"x": np.ones((1, 1, 2, 2), np.float32)})
 
 
 def runtime_version() -> str:

@@ -1,0 +1,81 @@
+"""The Python interface. The command line is a thin layer over it."""
+
+import re
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from auditor.audit.auditing import audit
+from auditor.engine.execute import Progress
+from auditor.render import html
+from auditor.report import Report
+from auditor.spec import SpecLike, load_spec
+from auditor.storage import write_atomically, writing_to
+
+_FILES = ("report.html", "report.json")
+
+
+def run(
+    spec: SpecLike,
+    *,
+    reference: Any = None,
+    test: Any = None,
+    out: str | PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    progress: Progress | None = None,
+) -> Report:
+    """Audit a model. A failed gate is a verdict in the report; bad input raises AuditorError.
+
+    Args:
+        spec: A YAML file, an ONNX file, a mapping or a `Spec`.
+        reference: Replaces the spec's reference data: a path, an array, an `(inputs, labels)`
+            pair, or a mapping of named arrays.
+        test: Replaces its test data, likewise.
+        out: A folder for `report.json` and `report.html`. Without it, nothing is written.
+        overrides: Values for dotted spec keys, such as `{"checks.coverage.k": 3}`.
+        device: `auto`, `cpu` or `cuda`.
+        progress: Called with a pass's name, its rows done and its rows in all.
+    """
+    if out is not None:
+        retire_report(Path(out))
+    settings = load_spec(spec, data={"reference": reference, "test": test}, overrides=overrides)
+    if out is None:
+        return audit(settings, device=device, progress=progress)
+    folder = Path(out)
+    _require_writable(folder)
+    report = audit(settings, device=device, progress=progress)
+    _save(report, folder)
+    return report
+
+
+def default_folder(name: str) -> Path:
+    """`reports/<name>`. A name is free text, so it must not be able to leave that folder."""
+    return Path("reports") / (re.sub(r"[^\w. -]+", "-", name).strip(". ")[:100] or "audit")
+
+
+def retire_report(folder: Path) -> None:
+    """Rename an earlier report, so that it cannot pass for the result of a run that fails."""
+    with writing_to(folder):
+        for name in _FILES:
+            if (folder / name).is_file():
+                (folder / name).replace(folder / f"previous-{name}")
+
+
+def _require_writable(folder: Path) -> None:
+    """Find out before the slow work, and without leaving an empty folder if that fails."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    with writing_to(folder), TemporaryFile(dir=existing):
+        pass
+
+
+def _save(report: Report, folder: Path) -> None:
+    # The JSON comes last: it is what pipelines read, and it exists only if all went well.
+    texts = (html(report), report.model_dump_json(indent=2) + "\n")
+    for name, text in zip(_FILES, texts, strict=True):
+        write_atomically(folder / name, text)
+    with writing_to(folder):
+        for name in _FILES:
+            (folder / f"previous-{name}").unlink(missing_ok=True)

@@ -1,0 +1,106 @@
+"""One audit, from a validated spec to a report."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from auditor.audit.gates import apply_gates, idle_gates, reach_verdict
+from auditor.audit.provenance import provenance, timestamp
+from auditor.audit.setting import Setting, open_setting
+from auditor.checks.check import Check, Subject
+from auditor.engine.execute import Engine, Progress
+from auditor.engine.plan import plan
+from auditor.engine.prepare import batch_size
+from auditor.engine.scaling import far_better_scaling
+from auditor.errors import AuditorError, NotApplicableError, describe_fault
+from auditor.report import Execution, Finding, Report, Result
+from auditor.runtime.devices import choose_provider
+from auditor.spec import Spec
+from auditor.stats.statistic import States, Statistic
+
+_TOO_GOOD_TO_BE_MISSCALED = 0.9
+
+
+def audit(spec: Spec, *, device: str = "auto", progress: Progress | None = None) -> Report:
+    started, created = time.perf_counter(), timestamp()
+    setting = open_setting(spec, choose_provider(device))
+    subject, probe, checks = setting.subject, setting.probe, spec.chosen_checks
+    requests, skipped = _collect(checks, subject)
+    passes, states, size = plan(requests), States(), None
+    if probe is not None:
+        size = spec.batch_size or batch_size(probe)
+        states = Engine(probe, subject.splits, size, progress).run(passes)
+    results = {
+        name: skipped.get(name) or _evaluate(check, subject, states)
+        for name, check in checks.items()
+    }
+    gates = apply_gates(spec.gates, results)
+    verdict, reason = reach_verdict(results, gates)
+    model = subject.network.model
+    return Report(
+        name=spec.title,
+        verdict=verdict,
+        reason=reason,
+        task=subject.task.name if subject.task else spec.task,
+        model=model.summary(spec.model.as_posix()),
+        data={name: split.summary() for name, split in subject.splits.items()},
+        findings=[*_scaling_findings(setting, results), *idle_gates(spec), *setting.findings],
+        checks=results,
+        gates=gates,
+        provenance=provenance(model, probe.provider if probe else None, spec.seed, created),
+        execution=Execution(
+            seconds=round(time.perf_counter() - started, 2),
+            batch_size=size,
+            passes=[str(one.rows) for one in passes],
+        ),
+    )
+
+
+def _collect(
+    checks: Mapping[str, Check], subject: Subject
+) -> tuple[list[Statistic[Any]], dict[str, Result]]:
+    """What the applicable checks request, and the results of the others."""
+    requests: list[Statistic[Any]] = []
+    skipped = {}
+    for name, check in checks.items():
+        try:
+            check.require_data(subject)
+            check.require_model(subject.network)
+            requests += list(check.needs(subject))
+        except NotApplicableError as reason:
+            skipped[name] = check.result(status="not_applicable", reason=str(reason))
+    return requests, skipped
+
+
+def _evaluate(check: Check, subject: Subject, states: States) -> Result:
+    """One check's failure, even a bug, leaves the others' results in the report."""
+    try:
+        return check.evaluate(subject, states)
+    except NotApplicableError as reason:
+        return check.result(status="not_applicable", reason=str(reason))
+    except AuditorError as error:
+        return check.result(status="error", reason=str(error))
+    except Exception as error:
+        return check.result(status="error", reason=describe_fault(error))
+
+
+def _scaling_findings(setting: Setting, results: Mapping[str, Result]) -> Iterator[Finding]:
+    task, probe = setting.subject.task, setting.probe
+    accuracies = [
+        metric.value
+        for result in results.values()
+        if (metric := result.metrics.get("accuracy")) and metric.value is not None
+    ]
+    if task is None or probe is None or not task.single_label:
+        return
+    if min(accuracies, default=1) > _TOO_GOOD_TO_BE_MISSCALED:
+        return
+    if better := far_better_scaling(probe, task, setting.subject.splits["test"]):
+        trial, own = better
+        yield Finding(
+            level="warning",
+            message=f"The preprocessing looks wrong. On {trial.rows} test rows it gives an "
+            f"accuracy of {own:.0%}, and another scaling gives {trial.accuracy:.0%}. Every result "
+            "that uses data depends on it.",
+            remedy=f"If it is what the model was trained with, set `preprocess: {trial.scaling}`.",
+        )

@@ -1,0 +1,166 @@
+"""The commands."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+from auditor.cli.console import complain, progress_display, say
+from auditor.errors import OutputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_DEMO = Path(__file__).parent.parent / "demo" / "demo.yaml"
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+class Schema(StrEnum):
+    SPEC = "spec"
+    REPORT = "report"
+
+
+_Model = Annotated[Path, typer.Argument(metavar="MODEL.onnx", show_default=False)]
+_Reference = Annotated[Path | None, typer.Option(help="The training data, or data like it.")]
+_Test = Annotated[Path | None, typer.Option(help="The data to measure on.")]
+_Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where the report goes. Default: reports/<name>.")
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"onnx-auditor {version('onnx-auditor')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _auditor(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Audit a neural network from its ONNX file alone."""
+
+
+@app.command()
+def demo(out: _Out = None) -> None:
+    """Audit the bundled model. It needs no files and no network."""
+    run(_DEMO, out=out)
+
+
+@app.command()
+def run(
+    spec: Annotated[Path, typer.Argument(metavar="SPEC.yaml|MODEL.onnx", show_default=False)],
+    reference: _Reference = None,
+    test: _Test = None,
+    out: _Out = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a spec key: checks.coverage.k=3."),
+    ] = None,
+    device: Annotated[Device, typer.Option(help="auto uses CUDA if it works.")] = Device.AUTO,
+) -> None:
+    """Audit a model, and write report.json and report.html.
+
+    Exits with 0 if every gate passed or there is none, 1 if a gate failed, and 2 on bad input or
+    an incomplete audit.
+    """
+    from auditor import api
+    from auditor.render import print_summary
+    from auditor.spec import parse_assignment, spec_title
+
+    overrides = dict(map(parse_assignment, assignments or []))
+    folder = out or api.default_folder(str(overrides.get("name") or spec_title(spec)))
+    with progress_display() as progress:
+        report = api.run(
+            spec,
+            reference=reference,
+            test=test,
+            out=folder,
+            overrides=overrides,
+            device=device,
+            progress=progress,
+        )
+    print_summary(report, Console())
+    say(f"\nReport: {folder / 'report.html'}\n        {folder / 'report.json'}")
+    raise typer.Exit(report.exit_code)
+
+
+@app.command()
+def inspect(
+    model: _Model, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Show a model's inputs, layers and blocks, and which checks apply."""
+    from auditor.audit.inspection import inspect_model
+    from auditor.render import print_inspection
+
+    inspection = inspect_model(model)
+    if as_json:
+        _print_json(inspection.model_dump(mode="json"))
+    else:
+        print_inspection(inspection, Console())
+
+
+@app.command()
+def init(
+    model: _Model,
+    reference: _Reference = None,
+    test: _Test = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: the model's name with .yaml.")
+    ] = None,
+) -> None:
+    """Write a commented spec. With labelled test data, it finds the scaling that fits."""
+    from auditor.audit.starter import draft_spec
+    from auditor.storage import write_atomically
+
+    path = out or Path(f"{model.stem}.yaml")
+    if path.exists():
+        raise OutputError(f"{path} already exists. Remove it, or choose another name with --out.")
+    data = {name: given for name, given in (("reference", reference), ("test", test)) if given}
+    write_atomically(path, draft_spec(model, data, path.parent))
+    say(f"Wrote {path}. Read it, add your gates, then: auditor run {path}")
+
+
+@app.command()
+def schema(kind: Annotated[Schema, typer.Argument(metavar="spec|report")]) -> None:
+    """Print the JSON Schema of the spec or of the report."""
+    from auditor.report import Report
+    from auditor.spec import spec_schema
+
+    _print_json(spec_schema() if kind is Schema.SPEC else Report.model_json_schema())
+
+
+@app.command()
+def doctor() -> None:
+    """Check the runtime, its providers and conflicting packages. Exits with 2 on a problem."""
+    from auditor.audit.doctor import diagnose
+
+    diagnosis = diagnose()
+    width = max(map(len, diagnosis.facts))
+    for name, fact in diagnosis.facts.items():
+        say(f"{name:{width}}  {fact}")
+    for problem in diagnosis.problems:
+        complain(problem)
+    if diagnosis.problems:
+        raise typer.Exit(2)
+    say("No problem found.")
+
+
+def _print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))

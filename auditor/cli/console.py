@@ -1,0 +1,68 @@
+"""Results go to standard output; progress and errors go to standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from rich.console import Console
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print a line unwrapped, so that paths can be copied, and with no markup."""
+    from auditor.render import plain
+
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(plain(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def complain(message: str) -> None:
+    say(f"Error: {message}", sys.stderr)
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar for each pass on a terminal. In a log, a line now and then once a run is slow."""
+    from rich import progress
+
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _occasional_lines()
+        return
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=console, transient=True) as bars:
+        preparing = bars.add_task("preparing", total=None)
+        tasks: dict[str, progress.TaskID] = {}
+
+        def update(name: str, done: int, total: int) -> None:
+            if name not in tasks:
+                bars.update(preparing, visible=False)
+                tasks[name] = bars.add_task(name, total=total)
+            bars.update(tasks[name], completed=done)
+
+        yield update
+
+
+def _occasional_lines() -> Callable[[str, int, int], None]:
+    starts: dict[str, tuple[float, int]] = {}
+    last_line = time.monotonic()
+
+    def update(name: str, done: int, total: int) -> None:
+        nonlocal last_line
+        now = time.monotonic()
+        started, first = starts.setdefault(name, (now, done))
+        if now - last_line >= _SECONDS_BETWEEN_LINES and done > first:
+            left = (now - started) * (total - done) / (done - first)
+            say(f"{name}: {done:,} of {total:,} rows, about {left:,.0f} s left", sys.stderr)
+            last_line = now
+
+    return update
