@@ -40,6 +40,15 @@ class Builder:
         )
         return output
 
+    def outputs(
+        self, op_type: str, number: int, *operands: ir.Value | None, **attributes: Any
+    ) -> Sequence[ir.Value]:
+        """A node with several outputs."""
+        values = [ir.Value(name=self.fresh_name(op_type)) for _ in range(number)]
+        name = values[0].name
+        self.graph.append(ir.node(op_type, operands, attributes, outputs=values, name=name))
+        return values
+
     def along(self, op_type: str, x: ir.Value, axes: Sequence[int], **attributes: Any) -> ir.Value:
         """A reduction, Squeeze or Unsqueeze over `axes`."""
         if self.opset >= _AXES_OPERAND_SINCE.get(op_type, _AXES_OPERAND_SINCE_FOR_OTHERS):

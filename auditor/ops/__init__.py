@@ -10,12 +10,27 @@ from auditor.ops import (
     normalisation,
     opaque,
     pooling,
+    quantised,
+    reductions,
+    resizing,
     shape,
 )
 from auditor.ops.activations import FORMULAS
 from auditor.ops.rule import MICROSOFT, ML, Key, OpRule, Role
 
-_FAMILIES = (activations, arithmetic, convolution, linear, normalisation, opaque, pooling, shape)
+_FAMILIES = (
+    activations,
+    arithmetic,
+    convolution,
+    linear,
+    normalisation,
+    opaque,
+    pooling,
+    quantised,
+    reductions,
+    resizing,
+    shape,
+)
 RULES: dict[Key, OpRule] = {key: rule for family in _FAMILIES for key, rule in family.RULES.items()}
 _UNKNOWN = OpRule(Role.UNKNOWN)
 

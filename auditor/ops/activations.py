@@ -1,5 +1,6 @@
 """Activation functions, as single operators and as the formulas that exporters spell out."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -7,7 +8,9 @@ import numpy as np
 import onnx_ir as ir
 from scipy.special import erf, expit
 
-from auditor.ops.rule import MICROSOFT, Key, OpRule, Role
+from auditor.ops.rule import MICROSOFT, Derivative, Key, OpRule, Role, Vjp
+from auditor.ops.site import Site
+from auditor.ops.terms import Operand, Term
 from auditor.values import Array
 
 _SELU_ALPHA, _SELU_GAMMA = 1.67326319217681884765625, 1.05070102214813232421875
@@ -52,16 +55,19 @@ def _number(node: ir.Node, name: str, default: float) -> float:
 
 
 def _activation(
-    function: Callable[..., Array] | None, slope: float | Callable[[ir.Node], float] | None
+    function: Callable[..., Array] | None,
+    slope: float | Callable[[ir.Node], float] | None,
+    vjp: Vjp | Derivative,
 ) -> OpRule:
+    derivative = vjp if isinstance(vjp, Derivative) else Derivative(vjp)
     if isinstance(slope, int | float):
         constant = slope
-        return OpRule(Role.ACTIVATION, function, lambda _: constant)
-    return OpRule(Role.ACTIVATION, function, slope)
+        return OpRule(Role.ACTIVATION, function, lambda _: constant, derivative=derivative)
+    return OpRule(Role.ACTIVATION, function, slope, derivative=derivative)
 
 
-def _named(name: str) -> OpRule:
-    return _activation(lambda _, x: FORMULAS[name].function(x), FORMULAS[name].slope)
+def _named(name: str, vjp: Vjp) -> OpRule:
+    return _activation(lambda _, x: FORMULAS[name].function(x), FORMULAS[name].slope, vjp)
 
 
 def _clip(node: ir.Node, x: Array, low: Array | None = None, high: Array | None = None) -> Array:
@@ -94,36 +100,128 @@ def _celu(node: ir.Node, x: Array) -> Array:
 
 
 def _swish(default_alpha: float) -> OpRule:
-    return _activation(lambda node, x: x * expit(_number(node, "alpha", default_alpha) * x), 1.1)
+    return _activation(
+        lambda node, x: x * expit(_number(node, "alpha", default_alpha) * x),
+        1.1,
+        lambda at: _swish_vjp(at, at.number("alpha", default_alpha)),
+    )
+
+
+def _clip_vjp(at: Site) -> Term:
+    """At a limit the gradient passes, so that an attack can leave the edge of the input range."""
+    return at.g * (1 - at.x.above(at.y) - at.x.below(at.y))
+
+
+def _gelu_vjp(at: Site) -> Term:
+    if at.text("approximate", "none") == "tanh":
+        return _tanh_gelu_vjp(at)
+    x = at.x
+    density = (x * x * -0.5).op("Exp") * (1 / math.sqrt(2 * math.pi))
+    if at.opset >= 9:
+        return at.g * ((x * math.sqrt(0.5)).op("Erf") * 0.5 + 0.5 + x * density)
+    # With no Erf, the distribution function is y / x, or one half at zero.
+    return at.g * ((at.y + (x.or_one() - x) * 0.5) / x.or_one() + x * density)
+
+
+def _tanh_gelu_vjp(at: Site) -> Term:
+    x, scale = at.x, math.sqrt(2 / math.pi)
+    square = x * x
+    tanh = (x * (square * (0.044715 * scale) + scale)).op("Tanh")
+    inner = square * (3 * 0.044715 * scale) + scale
+    return at.g * (1 + tanh + x * inner * (1 - tanh * tanh)) * 0.5
+
+
+def _swish_vjp(at: Site, alpha: float) -> Term:
+    gate = (at.x * alpha).op("Sigmoid")
+    return at.g * (gate + at.y * alpha * (1 - gate))
+
+
+def _mish_vjp(at: Site) -> Term:
+    tanh = at.x.op("Softplus").op("Tanh")
+    return at.g * (tanh + at.x * at.x.op("Sigmoid") * (1 - tanh * tanh))
+
+
+def _hard_swish_vjp(at: Site) -> Term:
+    x = at.x
+    return at.g * _by_side(x - 3, 1, x.above(-3) * (x * (1 / 3) + 0.5))
+
+
+def _by_side(x: Term, positive: Operand, otherwise: Operand) -> Term:
+    is_positive = x.above(0)
+    return is_positive * positive + (1 - is_positive) * otherwise
+
+
+def _selu_vjp(at: Site) -> Term:
+    gamma = at.number("gamma", _SELU_GAMMA)
+    return at.g * _by_side(at.x, gamma, at.y + gamma * at.number("alpha", _SELU_ALPHA))
+
+
+def _prelu_vjp(at: Site) -> Term:
+    x = at.input(0)
+    return at.g * (x * x.below(0) if at.index else _by_side(x, 1, at.input(1)))
+
+
+def _scaled_tanh_vjp(at: Site) -> Term:
+    alpha, beta = at.number("alpha", 1), at.number("beta", 1)
+    return at.g * (alpha * beta - at.y * at.y * (beta / alpha))
+
+
+def _parametric_softplus_vjp(at: Site) -> Term:
+    alpha, beta = at.number("alpha", 1), at.number("beta", 1)
+    return at.g * (at.x * beta).op("Sigmoid") * (alpha * beta)
 
 
 RULES: dict[Key, OpRule] = {
-    **{("", name): _named(name) for name in ("Relu", "Sigmoid", "Softplus", "HardSwish", "Mish")},
-    ("", "Tanh"): _activation(lambda _, x: np.tanh(x), 1),
-    ("", "Softsign"): _activation(lambda _, x: x / (1 + np.abs(x)), 1),
-    ("", "Clip"): OpRule(Role.ACTIVATION, _clip, lambda _: 1, settings=(1, 2)),
-    ("", "Gelu"): _activation(_gelu, 1.13),
-    ("", "HardSigmoid"): _activation(_hard_sigmoid, lambda node: abs(_number(node, "alpha", 0.2))),
+    ("", "Relu"): _named("Relu", lambda at: at.g * at.y.above(0)),
+    ("", "Sigmoid"): _named("Sigmoid", lambda at: at.g * at.y * (1 - at.y)),
+    ("", "Softplus"): _named("Softplus", lambda at: at.g * at.x.op("Sigmoid")),
+    ("", "HardSwish"): _named("HardSwish", _hard_swish_vjp),
+    ("", "Mish"): _named("Mish", _mish_vjp),
+    ("", "Tanh"): _activation(lambda _, x: np.tanh(x), 1, lambda at: at.g * (1 - at.y * at.y)),
+    ("", "Softsign"): _activation(
+        lambda _, x: x / (1 + np.abs(x)), 1, lambda at: at.g / (1 + at.x.op("Abs")).op("Pow", 2)
+    ),
+    ("", "Clip"): OpRule(
+        Role.ACTIVATION, _clip, lambda _: 1, settings=(1, 2), derivative=Derivative(_clip_vjp)
+    ),
+    ("", "Gelu"): _activation(_gelu, 1.13, _gelu_vjp),
+    ("", "HardSigmoid"): _activation(
+        _hard_sigmoid,
+        lambda node: abs(_number(node, "alpha", 0.2)),
+        lambda at: at.g * at.y.above(0) * at.y.below(1) * at.number("alpha", 0.2),
+    ),
     ("", "LeakyRelu"): _activation(
         lambda node, x: np.where(x > 0, x, _number(node, "alpha", 0.01) * x),
         lambda node: max(1, abs(_number(node, "alpha", 0.01))),
+        lambda at: at.g * _by_side(at.x, 1, at.number("alpha", 0.01)),
     ),
     ("", "Elu"): _activation(
         lambda node, x: _elu(x, _number(node, "alpha", 1)),
         lambda node: max(1, abs(_number(node, "alpha", 1))),
+        lambda at: at.g * _by_side(at.x, 1, at.y + at.number("alpha", 1)),
     ),
-    ("", "Selu"): _activation(_selu, _selu_slope),
-    ("", "Celu"): _activation(_celu, None),
+    ("", "Selu"): _activation(_selu, _selu_slope, _selu_vjp),
+    ("", "Celu"): _activation(
+        _celu, None, lambda at: at.g * _by_side(at.x, 1, at.y / at.number("alpha", 1) + 1)
+    ),
     ("", "Swish"): _swish(1),
-    ("", "PRelu"): _activation(lambda _, x, slope: np.where(x > 0, x, slope * x), None),
-    ("", "ThresholdedRelu"): _activation(
-        lambda node, x: np.where(x > _number(node, "alpha", 1), x, 0), None
+    ("", "PRelu"): _activation(
+        lambda _, x, slope: np.where(x > 0, x, slope * x), None, Derivative(_prelu_vjp, None)
     ),
-    ("", "Sign"): _activation(lambda _, x: np.sign(x), None),
-    ("", "Shrink"): _activation(None, None),
-    ("", "ScaledTanh"): _activation(None, None),
-    ("", "ParametricSoftplus"): _activation(None, None),
-    (MICROSOFT, "Gelu"): _named("GELU"),
-    (MICROSOFT, "FastGelu"): _named("GELU (tanh)"),
+    ("", "ThresholdedRelu"): _activation(
+        lambda node, x: np.where(x > _number(node, "alpha", 1), x, 0),
+        None,
+        lambda at: at.g * at.x.above(at.number("alpha", 1)),
+    ),
+    ("", "Sign"): _activation(
+        lambda _, x: np.sign(x), None, Derivative(lambda at: at.g, straight_through=True)
+    ),
+    ("", "Shrink"): _activation(
+        None, None, lambda at: at.g * at.x.op("Abs").above(at.number("lambd", 0.5))
+    ),
+    ("", "ScaledTanh"): _activation(None, None, _scaled_tanh_vjp),
+    ("", "ParametricSoftplus"): _activation(None, None, _parametric_softplus_vjp),
+    (MICROSOFT, "Gelu"): _named("GELU", _gelu_vjp),
+    (MICROSOFT, "FastGelu"): _named("GELU (tanh)", _tanh_gelu_vjp),
     (MICROSOFT, "QuickGelu"): _swish(1.702),
 }

@@ -1,51 +1,105 @@
-"""Elementwise arithmetic and reductions."""
+"""Elementwise arithmetic."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
 from scipy.special import erf
 
-from auditor.ops.rule import MICROSOFT, Key, OpRule, Role
+from auditor.ops.rule import ML, ZERO, Derivative, Key, OpRule, Role, Vjp
+from auditor.ops.site import Site
+from auditor.ops.terms import Term
 from auditor.values import Array
 
-_FUNCTIONS: dict[str, Callable[..., Array]] = {
-    "Add": np.add,
-    "Sub": np.subtract,
-    "Mul": np.multiply,
-    "Div": np.divide,
-    "Pow": np.power,
-    "Neg": np.negative,
-    "Abs": np.abs,
-    "Exp": np.exp,
-    "Log": np.log,
-    "Sqrt": np.sqrt,
-    "Reciprocal": np.reciprocal,
-    "Erf": erf,
-    "Sin": np.sin,
-    "Cos": np.cos,
+
+def _div(at: Site) -> Term:
+    return at.g / at.input(1) if at.index == 0 else -(at.g * at.y / at.x)
+
+
+def _pow(at: Site) -> Term:
+    base, exponent = at.input(0), at.input(1).cast(at.g.dtype)
+    if at.index == 1:
+        return at.g * at.y * base.or_one().op("Log")
+    return at.g * exponent * base.op("Pow", exponent.or_one() - 1)
+
+
+def _sqrt(at: Site) -> Term:
+    # The slope at zero is infinite, and would turn a whole row's gradient into NaN.
+    return at.g * at.y.above(0) / (at.y.or_one() * 2)
+
+
+def _where(at: Site) -> Term:
+    # A product with the mask would keep the NaN of a branch that was not chosen.
+    zero = at.g.lift(0).value
+    branches = (at.g.value, zero) if at.index == 1 else (zero, at.g.value)
+    return at.g.lift(at.tape.build.op("Where", at.operand(0), *branches))
+
+
+def _extreme(loses: Callable[[Term, Term], Term]) -> Vjp:
+    """Operands that tie share the gradient."""
+
+    def vjp(at: Site) -> Term:
+        wins = [1 - loses(at.input(index), at.y) for index in range(len(at.node.inputs))]
+        return at.g * wins[at.index] / reduce(Term.__add__, wins)
+
+    return vjp
+
+
+def _scaler(at: Site) -> Term:
+    return at.g * np.array(at.node.attributes.get_floats("scale", [1.0]))
+
+
+_FUNCTIONS: dict[str, tuple[Callable[..., Array], Vjp]] = {
+    "Add": (np.add, lambda at: at.g),
+    "Sub": (np.subtract, lambda at: -at.g if at.index else at.g),
+    "Mul": (np.multiply, lambda at: at.g * at.input(1 - at.index)),
+    "Div": (np.divide, _div),
+    "Pow": (np.power, _pow),
+    "Neg": (np.negative, lambda at: -at.g),
+    "Abs": (np.abs, lambda at: at.g * at.x.sign()),
+    "Exp": (np.exp, lambda at: at.g * at.y),
+    "Log": (np.log, lambda at: at.g / at.x),
+    "Sqrt": (np.sqrt, _sqrt),
+    "Reciprocal": (np.reciprocal, lambda at: -(at.g * at.y * at.y)),
+    "Erf": (erf, lambda at: at.g * (-(at.x * at.x)).op("Exp") * (2 / math.sqrt(math.pi))),
+    "Sin": (np.sin, lambda at: at.g * (at.x + math.pi / 2).op("Sin")),  # Cos lacks float64.
+    "Cos": (np.cos, lambda at: -(at.g * at.x.op("Sin"))),
+    "Where": (np.where, _where),
+    "Sum": (lambda *terms: reduce(np.add, terms), lambda at: at.g),
+    "Max": (lambda *terms: reduce(np.maximum, terms), _extreme(Term.below)),
+    "Min": (lambda *terms: reduce(np.minimum, terms), _extreme(Term.above)),
+}
+_COMPARISONS: dict[str, Callable[..., Array]] = {
     "Greater": np.greater,
     "GreaterOrEqual": np.greater_equal,
     "Less": np.less,
     "LessOrEqual": np.less_equal,
-    "Where": np.where,
-    "Sum": lambda *terms: reduce(np.add, terms),
-    "Max": lambda *terms: reduce(np.maximum, terms),
-    "Min": lambda *terms: reduce(np.minimum, terms),
 }
-_REDUCTIONS = ("Mean", "Sum", "Max", "Min", "Prod", "L1", "L2", "LogSumExp", "SumSquare", "LogSum")
+_SCALINGS: dict[str, Vjp] = {
+    "Mean": lambda at: at.g * (1 / len(at.node.inputs)),
+    "Affine": lambda at: at.g * at.number("alpha", 1),
+    "ImageScaler": lambda at: at.g * at.number("scale", 1),
+}
+_STRAIGHT_THROUGH = Derivative(lambda at: at.g, straight_through=True)
 
 
-def _arithmetic(function: Callable[..., Array]) -> OpRule:
-    return OpRule(Role.ARITHMETIC, lambda _, *operands: function(*operands))
+def _arithmetic(function: Callable[..., Array], derivative: Derivative) -> OpRule:
+    return OpRule(Role.ARITHMETIC, lambda _, *operands: function(*operands), derivative=derivative)
 
 
 RULES: dict[Key, OpRule] = {
-    **{("", name): _arithmetic(function) for name, function in _FUNCTIONS.items()},
-    **{("", f"Reduce{name}"): OpRule(Role.REDUCTION, settings=(1,)) for name in _REDUCTIONS},
-    **{("", name): OpRule(Role.ARITHMETIC) for name in ("Mean", "Affine", "ImageScaler")},
+    **{("", name): _arithmetic(f, Derivative(vjp, None)) for name, (f, vjp) in _FUNCTIONS.items()},
+    **{("", name): _arithmetic(function, ZERO) for name, function in _COMPARISONS.items()},
     **{
-        (MICROSOFT, name): OpRule(Role.ARITHMETIC, settings=(1, 2, 4, 5, 6, 7), output_scale=6)
-        for name in ("QLinearAdd", "QLinearMul")
+        ("", name): OpRule(Role.ARITHMETIC, derivative=Derivative(vjp, None))
+        for name, vjp in _SCALINGS.items()
     },
+    # Only their gradients are known: nothing else looks through these.
+    **{("", name): OpRule(Role.UNKNOWN, derivative=ZERO) for name in ("Equal", "IsNaN", "IsInf")},
+    **{
+        ("", name): OpRule(Role.UNKNOWN, derivative=_STRAIGHT_THROUGH)
+        for name in ("Round", "Floor", "Ceil")
+    },
+    (ML, "Scaler"): OpRule(Role.UNKNOWN, derivative=Derivative(_scaler)),
 }

@@ -1,13 +1,49 @@
-"""Convolutions, in floating point and quantised."""
+"""Convolutions."""
 
-from auditor.ops.rule import Key, OpRule, Role
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from auditor.ops.rule import Derivative, Key, OpRule, Role
+from auditor.ops.site import Site
+from auditor.ops.terms import Term
+from auditor.ops.windows import window_of
+
+
+def through_convolution(at: Site, g: Term, weights: Term, shape: Sequence[int]) -> Term:
+    """The gradient at the input of a convolution whose weights have the given shape."""
+    window, group = window_of(at, shape[2:]), at.integer("group", 1)
+    pads = np.concatenate([window.extent - 1 - window.before, window.extent - 1 - window.after])
+    if (window.strides > 1).any() or (pads < 0).any():
+        return window.spread(g, weights, group)
+    # The runtime's Conv is much faster than its ConvTranspose.
+    flipped = _flipped(weights, shape, group)
+    return g.op(
+        "Conv", flipped, group=group, pads=pads.tolist(), dilations=window.dilations.tolist()
+    )
+
+
+def _flipped(weights: Term, shape: Sequence[int], group: int) -> Term:
+    """Mirror each kernel and exchange inputs with outputs. The runtime does it once, on loading."""
+    outputs, inputs, taps = shape[0] // group, shape[1], math.prod(shape[2:])
+    weights = weights.reshape([group, outputs, inputs, taps]).transpose([0, 2, 1, 3])
+    if taps > 1:
+        weights = weights.gather(np.arange(taps)[::-1], axis=3)
+    return weights.reshape([group * inputs, outputs, *shape[2:]])
+
+
+def _conv(at: Site) -> Term:
+    return through_convolution(at, at.g, at.input(1), at.shape(1))
+
+
+def _conv_transpose(at: Site) -> Term:
+    window = window_of(at, at.shape(1)[2:], transposed=True)
+    return window.convolve(at.g, at.input(1), at.integer("group", 1))
+
 
 RULES: dict[Key, OpRule] = {
-    ("", "Conv"): OpRule(Role.CONVOLUTION),
-    ("", "ConvTranspose"): OpRule(Role.CONVOLUTION),
+    ("", "Conv"): OpRule(Role.CONVOLUTION, derivative=Derivative(_conv)),
+    ("", "ConvTranspose"): OpRule(Role.CONVOLUTION, derivative=Derivative(_conv_transpose)),
     ("", "DeformConv"): OpRule(Role.CONVOLUTION),
-    ("", "ConvInteger"): OpRule(Role.CONVOLUTION, settings=(2, 3)),
-    ("", "QLinearConv"): OpRule(
-        Role.CONVOLUTION, weight=3, settings=(1, 2, 4, 5, 6, 7), output_scale=6
-    ),
 }

@@ -1,13 +1,106 @@
-"""Pooling over positions."""
+"""Pooling over positions. Among equal maxima the first gets the gradient, as in PyTorch."""
 
-from auditor.ops.rule import MICROSOFT, Key, OpRule, Role
+import math
 
-_POOLS = ("MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
+import numpy as np
+
+from auditor.ops.rule import Derivative, Key, OpRule, Role, Vjp
+from auditor.ops.site import Site
+from auditor.ops.sparse import scattered
+from auditor.ops.terms import Term
+from auditor.ops.windows import Window, window_of
+from auditor.values import Array
+
+_FAR_BELOW = -1e30
+
+
+def _window(at: Site) -> Window:
+    return window_of(at, at.integers("kernel_shape"))
+
+
+def _max_pool(at: Site) -> Term:
+    window = _window(at)
+    overlaps = (window.extent > window.strides).any()
+    if at.opset >= (16 if overlaps else 9):
+        return _scatter_to_maxima(at, adding=bool(overlaps))
+    return _spread_to_maxima(at, window)
+
+
+def _scatter_to_maxima(at: Site, *, adding: bool) -> Term:
+    x, build = at.x, at.tape.build
+    attributes = {name: a for name, a in at.node.attributes.items() if name != "storage_order"}
+    indices = build.outputs("MaxPool", 2, x.value, **attributes)[1]
+    shape = build.op("Shape", x.value)
+    zeros = x.lift(0).op("Expand", shape).reshape([-1])
+    flat = x.lift(indices).reshape([-1]).value, at.g.reshape([-1])
+    if adding:
+        return zeros.op("ScatterElements", *flat, reduction="add").op("Reshape", shape)
+    return zeros.op("ScatterElements" if at.opset >= 11 else "Scatter", *flat).op("Reshape", shape)
+
+
+def _spread_to_maxima(at: Site, window: Window) -> Term:
+    """Without a scatter that adds: one channel for each position in the window, and back."""
+    taps = int(window.kernel.prod())
+    x = at.x.cast(np.float32).reshape([-1, 1, *at.x_shape[2:]])  # Conv has no float64.
+    picks = x.lift(np.eye(taps).reshape(taps, 1, *window.kernel))
+    chosen = _first_maximum(window.convolve(x, picks, fill=_FAR_BELOW), 1, taps, at.rank)
+    g = chosen * at.g.reshape([-1, 1, *at.y_shape[2:]])
+    return window.spread(g, picks).reshape(at.x_sizes)
+
+
+def _first_maximum(x: Term, axis: int, size: int, rank: int) -> Term:
+    """One-hot along `axis`."""
+    positions = x.integers(np.arange(size).reshape(-1, *[1] * (rank - 1 - axis)))
+    chosen = x.op("ArgMax", axis=axis).op("Equal", positions)
+    return x.lift(x.build.cast(chosen.value, x.dtype))
+
+
+def _global_max_pool(at: Site) -> Term:
+    size = math.prod(at.x_shape[2:])
+    chosen = _first_maximum(at.x.reshape([-1, size]), 1, size, 2)
+    return (chosen * at.g.reshape([-1, 1])).reshape(at.x_sizes)
+
+
+def _over_windows(at: Site, g: Term, *, averaged: bool) -> Term:
+    """Give every position in a window its share. That separates into one step for each axis."""
+    window = _window(at)
+    for axis, size in enumerate(window.source):
+        shares = 1 / _divisors(at, window, axis) if averaged else None
+        g = scattered(g, axis + 2, at.rank, window.positions(axis), int(size), shares)
+    return g
+
+
+def _divisors(at: Site, window: Window, axis: int) -> Array:
+    positions, low, high = window.positions(axis), 0, window.source[axis]
+    if at.integer("count_include_pad"):
+        # The declared padding counts, but not the overhang that `ceil_mode` adds.
+        same = at.text("auto_pad", "NOTSET").startswith("SAME")
+        declared = at.integers("pads", [0] * 2 * len(window.kernel))[len(window.kernel) + axis]
+        low, high = -window.before[axis], high + (max(window.after[axis], 0) if same else declared)
+    return np.asarray(np.maximum(((positions >= low) & (positions < high)).sum(axis=1), 1))
+
+
+def _global_average_pool(at: Site) -> Term:
+    return at.expanded(at.g * (1 / math.prod(at.x_shape[2:])), at.y_shape)
+
+
+def _lp_pool(at: Site) -> Term:
+    power = at.integer("p", 2) - 1
+    g = at.g / at.y.or_one().op("Pow", power)
+    if at.node.op_type == "LpPool":
+        g = _over_windows(at, g, averaged=False)
+    return g * at.x.sign() * at.x.op("Abs").op("Pow", power)
+
+
+_POOLS: dict[str, Vjp] = {
+    "MaxPool": _max_pool,
+    "AveragePool": lambda at: _over_windows(at, at.g, averaged=True),
+    "LpPool": _lp_pool,
+    "GlobalMaxPool": _global_max_pool,
+    "GlobalAveragePool": _global_average_pool,
+    "GlobalLpPool": _lp_pool,
+}
 
 RULES: dict[Key, OpRule] = {
-    **{("", name): OpRule(Role.POOLING) for name in _POOLS},
-    **{
-        (MICROSOFT, name): OpRule(Role.POOLING, settings=(1, 2, 3, 4), output_scale=3)
-        for name in ("QLinearAveragePool", "QLinearGlobalAveragePool")
-    },
+    ("", name): OpRule(Role.POOLING, derivative=Derivative(vjp)) for name, vjp in _POOLS.items()
 }

@@ -6,6 +6,8 @@ from enum import Enum, auto
 
 import onnx_ir as ir
 
+from auditor.ops.site import Site
+from auditor.ops.terms import Term
 from auditor.values import Array
 
 MICROSOFT = "com.microsoft"
@@ -40,6 +42,27 @@ class Role(Enum):
     UNKNOWN = auto()
 
 
+Vjp = Callable[[Site], Term]
+"""Writes the nodes that carry a gradient from an operator's output to one of its operands."""
+
+
+@dataclass(frozen=True)
+class Derivative:
+    vjp: Vjp | None
+    """None if the gradient is zero. An elementwise rule leaves broadcasting to the walker."""
+    operands: tuple[int, ...] | None = (0,)
+    """The operands that the rule covers; None for all. A path through another one is refused."""
+    ignores: tuple[int, ...] = ()
+    """Operands whose gradient is zero."""
+    all_outputs: bool = False
+    """Whether the rule also reads the gradients at the outputs after the first."""
+    straight_through: bool = False
+    """Whether the rule treats a rounding as the identity, so that it is not the true gradient."""
+
+
+ZERO = Derivative(None)
+
+
 @dataclass(frozen=True)
 class OpRule:
     role: Role
@@ -53,3 +76,5 @@ class OpRule:
     """Operands that configure the operator, such as scales and limits, rather than hold weights."""
     output_scale: int | None = None
     """For an integer output: the operand that holds its scale. The zero point comes next."""
+    derivative: Derivative | None = None
+    """None if there is no rule, which is not the same as `ZERO`."""

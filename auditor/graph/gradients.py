@@ -1,0 +1,131 @@
+"""Rewrite a copy of the graph so that it outputs its logits, or those and their gradient."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
+
+from auditor.errors import NotApplicableError
+from auditor.graph.backward import backpropagate, find_path, straight_through
+from auditor.graph.builder import Builder, name_of
+from auditor.graph.folded import dequantised
+from auditor.graph.tensors import Tensor
+from auditor.ops.site import Tape
+from auditor.ops.terms import Term
+from auditor.values import Array
+
+Seed = Literal["cotangent", "target"]
+"""What the added input holds: a cotangent at the logits, or a one-hot class.
+
+For a class, the cotangent is that of the cross-entropy divided by 1 - p, where p is the class's
+probability. Unlike the cross-entropy's own, it never underflows.
+"""
+
+_FAR_BELOW = -1e30
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """What is known about a graph for one shape of rows."""
+
+    tensors: Mapping[str, Tensor]
+    rows: int
+    free: bool
+    known: Callable[[str], Array | None]
+    """A tensor's values, if they are the same in every call."""
+
+
+@dataclass(frozen=True)
+class Backward:
+    """The names of what the rewrite added."""
+
+    seed: str
+    """Input [rows, classes]."""
+    logits: str
+    """Output [rows, classes]."""
+    gradient: str
+    """Output, shaped like the tensor that it belongs to."""
+    dtype: np.dtype[Any]
+    classes: int
+    straight_through: tuple[str, ...]
+
+
+def only_outputs(model: ir.Model, names: list[str]) -> ir.Model:
+    """A copy that computes nothing but the named tensors."""
+    copy = model.clone()
+    build = Builder(copy)
+    _keep(copy, build, [build[name] for name in names])
+    return copy
+
+
+def with_logits(model: ir.Model, logits: str) -> tuple[ir.Model, str]:
+    """A copy that outputs only the logits, as real numbers, and that output's name."""
+    copy = model.clone()
+    build = Builder(copy)
+    value = build[logits]
+    if (parameters := dequantised(value)) is not None and _is_integer(value):
+        value = build.op("DequantizeLinear", value, *parameters)
+    _keep(copy, build, [value])
+    return copy, name_of(value)
+
+
+def with_gradient(
+    model: ir.Model, logits: str, wrt: str, seed: Seed, measured: Measurements
+) -> tuple[ir.Model, Backward]:
+    """Raises NotApplicableError if the gradient cannot pass from `logits` to `wrt`."""
+    for name in (wrt, logits):
+        if name not in measured.tensors:
+            raise NotApplicableError(f"The model has no tensor of numbers named '{name}'.")
+    copy = model.clone()
+    build = Builder(copy)
+    tape = Tape(build, measured.tensors, measured.free, lambda v: measured.known(name_of(v)))
+    path = find_path(tape, list(copy.graph), build[wrt], build[logits])
+    order, sizes = _rows_first(tape, path.target, measured.tensors[logits].batch_axis)
+    classes = math.prod(measured.tensors[logits].shape) // measured.rows
+    step, zero = _quantisation(tape, path.target)
+    scores = tape.read(path.target) if zero is None else tape.read(path.target) - zero
+    scores = (scores * step).transpose(order).reshape([-1, classes])
+    fed = scores.lift(build.input(seed, scores.dtype))
+    cotangent = fed if seed == "cotangent" else _away_from_target(scores, fed)
+    cotangent = cotangent.reshape(sizes).transpose(np.argsort(order).tolist()) * step
+    gradient = backpropagate(tape, path, cotangent) * (1 / _quantisation(tape, path.source)[0])
+    rounded = straight_through(tape, path)
+    _keep(copy, build, [scores.value, gradient.value])
+    names = (name_of(term.value) for term in (fed, scores, gradient))
+    return copy, Backward(*names, dtype=scores.dtype, classes=classes, straight_through=rounded)  # type: ignore[misc]
+
+
+def _keep(model: ir.Model, build: Builder, outputs: list[ir.Value]) -> None:
+    model.graph.outputs.clear()
+    for value in outputs:
+        build.expose(value)
+    RemoveUnusedNodesPass()(model)
+
+
+def _is_integer(value: ir.Value) -> bool:
+    return value.dtype is None or value.dtype.is_integer()
+
+
+def _rows_first(tape: Tape, value: ir.Value, batch_axis: int | None) -> tuple[list[int], list[int]]:
+    """The order of axes that puts the rows first, and the sizes in that order."""
+    sizes = tape.sizes(value)
+    order = sorted(range(len(sizes)), key=lambda axis: axis != batch_axis)
+    return order, [sizes[axis] for axis in order]
+
+
+def _quantisation(tape: Tape, value: ir.Value) -> tuple[Term | float, Term | None]:
+    """The step and zero point that turn a tensor into real numbers."""
+    parameters = dequantised(value) if tape.dtype(value).kind in "iu" else None
+    if parameters is None:
+        return 1, None
+    scale, zero = parameters
+    return tape.read(scale), None if zero is None else tape.read(zero)
+
+
+def _away_from_target(logits: Term, one_hot: Term) -> Term:
+    """(softmax - one_hot) / (1 - p): the softmax over the other classes, and -1 at the target."""
+    return (logits + one_hot * _FAR_BELOW).op("Softmax", axis=1) - one_hot

@@ -1,0 +1,70 @@
+"""Resizing, which is a linear map along each axis in turn.
+
+The matrices come from resizing an identity matrix with the node's own attributes, so they follow
+the runtime in every interpolation mode and coordinate convention.
+"""
+
+import numpy as np
+
+from auditor.ops.rule import Derivative, Key, OpRule, Role
+from auditor.ops.site import NoGradientError, Site
+from auditor.ops.sparse import mixed
+from auditor.ops.terms import Term
+
+_LONGEST_AXIS = 8192
+
+
+def _resize(at: Site) -> Term:
+    if at.text("coordinate_transformation_mode", "") == "tf_crop_and_resize":
+        raise NoGradientError("it crops to a region")
+    if at.text("keep_aspect_ratio_policy", "stretch") != "stretch":
+        raise NoGradientError("it keeps the aspect ratio")
+    g, scales = at.g, _scales(at)
+    for axis, size in enumerate(at.x_shape):
+        if size != at.y_shape[axis] or (scales and scales[axis] != 1):
+            at.require_fixed(axis)
+            matrix = _matrix(at, size, at.y_shape[axis], scales[axis] if scales else None)
+            g = mixed(g, matrix.cast(g.dtype), axis, at.rank)
+    return g
+
+
+def _scales(at: Site) -> list[float]:
+    """One for each axis, or none if the node is given sizes."""
+    index = 2 if at.opset >= 11 else 1
+    if at.has(index):
+        given = at.known(index).tolist()
+    else:
+        given = list(at.node.attributes.get_floats("scales", ()))
+    if not given:
+        return []
+    scales = np.ones(at.rank)
+    scales[at.integers("axes", range(at.rank))] = given
+    return list(scales)
+
+
+def _matrix(at: Site, size: int, resized: int, scale: float | None) -> Term:
+    """[resized, size]: the share of each input position in each output position."""
+    if size > _LONGEST_AXIS:
+        raise NoGradientError(f"it resizes an axis longer than {_LONGEST_AXIS}")
+    build, float32 = at.tape.build, np.dtype(np.float32)
+    positions = Term(build, build.constant(np.arange(size), float32), float32)
+    basis = (positions.reshape([-1, 1, 1, 1]) - positions).op("Abs").below(0.5)
+    attributes = {name: a for name, a in at.node.attributes.items() if name != "axes"}
+    nothing = np.zeros(0)
+    if scale is None:
+        sizes = basis.integers([size, 1, 1, resized])
+        result = basis.op("Resize", nothing, nothing, sizes, **attributes)
+    elif "scales" in attributes:
+        result = basis.op(
+            "Upsample", mode=at.text("mode", "nearest"), scales=[1.0, 1.0, 1.0, scale]
+        )
+    else:
+        operands = [nothing] * (at.opset >= 11) + [np.array([1, 1, 1, scale])]
+        result = basis.op(at.node.op_type, *operands, **attributes)
+    return result.reshape([size, resized]).transpose([1, 0])
+
+
+RULES: dict[Key, OpRule] = {
+    ("", name): OpRule(Role.REARRANGE, settings=(1, 2, 3, 4), derivative=Derivative(_resize))
+    for name in ("Resize", "Upsample")
+}

@@ -1,0 +1,174 @@
+"""The sessions that turn rows into logits and their gradients."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import onnx_ir as ir
+from scipy.special import expit
+
+from auditor.errors import DataError, ModelError, NotApplicableError
+from auditor.graph.builder import name_of, serialise
+from auditor.graph.gradients import Backward, Measurements, Seed, with_gradient, with_logits
+from auditor.runtime.feeds import Rows, as_rows, count, groups
+from auditor.runtime.measure import measure
+from auditor.runtime.probe import Probe
+from auditor.runtime.session import Session
+from auditor.runtime.settings import Settings
+from auditor.values import Array
+
+# The least 1 - p that scales a cross-entropy gradient. Its square still fits float32.
+_LEAST_DOUBT = 1e-12
+
+_RowShapes = tuple[tuple[int, ...], ...]
+
+
+def open_logits(probe: Probe) -> Callable[[Rows], Array]:
+    """The scores before any softmax, as [rows, classes]. The model need not be differentiable."""
+    return _Logits(probe)
+
+
+def open_gradients(probe: Probe, wrt: str) -> "Gradients":
+    """`wrt` names an input or any other tensor. NotApplicableError lists every node in the way."""
+    if not probe.network.tensors:
+        raise NotApplicableError(
+            f"Gradients need the shapes of the model's tensors, and {probe.network.probe_failure}"
+        )
+    return Gradients(probe, wrt)
+
+
+class _Logits:
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self._name = name_of(probe.network.head.logits)
+
+    @cached_property
+    def _opened(self) -> tuple[Session, str]:
+        graph, output = with_logits(self._probe.graph, self._name)
+        return _session(self._probe, graph), output
+
+    def __call__(self, rows: Rows) -> Array:
+        probe, (session, output) = self._probe, self._opened
+        tensor = probe.network.tensors.get(self._name)
+        parts = []
+        for group, real in groups(rows, probe.group):
+            result = np.asarray(session.run([output], probe.feeder.feed(group))[output])
+            result = as_rows(result, tensor.batch_axis if tensor else 0, count(group))
+            parts.append(result[:real].reshape(real, -1))
+        logits = np.concatenate(parts)
+        return logits.astype(np.float64 if logits.dtype == np.float64 else np.float32, copy=False)
+
+
+class Gradients:
+    """Gradients of the logits with respect to one tensor, for each row on its own.
+
+    Results are float64 for a float64 tensor, and otherwise float32.
+    """
+
+    def __init__(self, probe: Probe, wrt: str) -> None:
+        self.probe = probe
+        self.wrt = wrt
+        self._logits = open_logits(probe)
+        self._sessions: dict[tuple[_RowShapes, Seed], tuple[Session, Backward]] = {}
+        slots = probe.feeder.slots
+        zeros = {s.input.name: np.zeros((1, *s.row_shape), s.input.dtype) for s in slots}
+        self._measured: dict[_RowShapes, Measurements] = {}
+        _, names = self._rewrite(zeros, "cotangent")
+        self.straight_through: tuple[str, ...] = names.straight_through
+        """The nodes whose rounding the gradient ignores. Empty if the gradient is exact."""
+
+    def logits(self, rows: Rows) -> Array:
+        """[rows, classes], at the cost of a forward pass only."""
+        return self._logits(rows)
+
+    def vjp(self, rows: Rows, cotangent: Array) -> tuple[Array, Array]:
+        """The logits, and the gradient of each row's `sum(cotangent * logits)`."""
+        expected = (count(rows), self._classes(rows))
+        if cotangent.shape != expected:
+            raise ValueError(f"The cotangent has the shape {cotangent.shape}, not {expected}.")
+        return self._run(rows, "cotangent", cotangent)
+
+    def cross_entropy(self, rows: Rows, targets: Array) -> tuple[Array, Array]:
+        """The logits, and the gradient of each row's cross-entropy; a lone logit is a sigmoid's.
+
+        Where the target's probability is within 1e-12 of 1, the gradient keeps its direction but
+        stops shrinking, since a gradient that underflowed to zero would stall an attack.
+        """
+        classes, targets = self._classes(rows), np.asarray(targets).reshape(count(rows), 1)
+        if not np.isin(targets, np.arange(max(classes, 2))).all():
+            raise DataError(f"A label is not one of the model's {max(classes, 2)} class indices.")
+        if classes == 1:
+            direction = 1 - 2.0 * targets
+            logits, gradient = self._run(rows, "cotangent", direction)
+            against = (direction * logits)[:, 0]
+        else:
+            one_hot = targets == np.arange(classes)
+            logits, gradient = self._run(rows, "target", one_hot)
+            others = np.where(one_hot, -np.inf, logits.astype(np.float64))
+            against = np.logaddexp.reduce(others, axis=1) - logits[one_hot]
+        doubt = np.maximum(expit(against), _LEAST_DOUBT).astype(gradient.dtype)
+        return logits, gradient * doubt.reshape(-1, *[1] * (gradient.ndim - 1))
+
+    def _run(self, rows: Rows, seed: Seed, values: Array) -> tuple[Array, Array]:
+        session, names = self._open(rows, seed)
+        axis, logits, gradients = self._batch_axis(rows), [], []
+        seeded = {**rows, names.seed: values.astype(names.dtype, order="C")}
+        for group, real in groups(seeded, self.probe.group):
+            feed = self.probe.feeder.feed(group) | {names.seed: group[names.seed]}
+            results = session.run([names.logits, names.gradient], feed)
+            logits.append(results[names.logits][:real])
+            gradients.append(self._as_rows(results[names.gradient], axis, count(group))[:real])
+        return _joined(logits), _joined(gradients)
+
+    def _batch_axis(self, rows: Rows) -> int | None:
+        slots = {slot.input.name: slot for slot in self.probe.feeder.slots}
+        return (slots.get(self.wrt) or self._measure(rows).tensors[self.wrt]).batch_axis
+
+    def _as_rows(self, gradient: Array, axis: int | None, rows: int) -> Array:
+        is_input = any(slot.input.name == self.wrt for slot in self.probe.feeder.slots)
+        if axis is None and not is_input and rows == 1 and gradient.shape[:1] == (1,):
+            return gradient  # With one row in every call, a leading 1 is taken for the batch.
+        return as_rows(gradient, axis, rows)
+
+    def _classes(self, rows: Rows) -> int:
+        measured = self._measure(rows)
+        shape = measured.tensors[name_of(self.probe.network.head.logits)].shape
+        return int(np.prod(shape)) // measured.rows
+
+    def _shapes(self, rows: Rows) -> _RowShapes:
+        return tuple(rows[slot.input.name].shape[1:] for slot in self.probe.feeder.slots)
+
+    def _open(self, rows: Rows, seed: Seed) -> tuple[Session, Backward]:
+        key = self._shapes(rows), seed
+        if key not in self._sessions:
+            graph, names = self._rewrite(rows, seed)
+            try:
+                self._sessions[key] = _session(self.probe, graph), names
+            except ModelError as error:
+                raise NotApplicableError(f"The backward pass does not load. {error}") from error
+        return self._sessions[key]
+
+    def _rewrite(self, rows: Rows, seed: Seed) -> tuple[ir.Model, Backward]:
+        logits = name_of(self.probe.network.head.logits)
+        return with_gradient(self.probe.graph, logits, self.wrt, seed, self._measure(rows))
+
+    def _measure(self, rows: Rows) -> Measurements:
+        """The backward pass holds sizes, so each shape of rows gets its own."""
+        probe, network, shapes = self.probe, self.probe.network, self._shapes(rows)
+        if shapes not in self._measured:
+            free, tensors = probe.group is None, network.tensors
+            if shapes != tuple(slot.row_shape for slot in probe.feeder.slots):
+                tensors = measure(
+                    network.model, probe.graph, probe.feeder, rows, network.rows, free=free
+                )
+            settings = Settings(probe, tensors, rows)
+            self._measured[shapes] = Measurements(tensors, network.rows, free, settings.value)
+        return self._measured[shapes]
+
+
+def _session(probe: Probe, graph: ir.Model) -> Session:
+    return Session(serialise(graph), probe.network.model.external.folder, probe.provider)
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,0 +1,144 @@
+"""Compare a model's gradient with finite differences, since a wrong one looks like robustness.
+
+Each trial takes a real row, a random direction and a random mix of the logits. The change in that
+mix along a short segment must equal the integral of the gradient along it. Unlike a derivative at
+one point, that also holds across ReLU kinks, and from rows on which max pools tie.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from auditor.runtime.feeds import Rows, count, repeated_to, take
+from auditor.runtime.gradients import Gradients
+from auditor.values import Array
+
+_TRIALS = 8
+_ROWS_PER_CALL = 4
+_TOLERANCE, _LOW_PRECISION_TOLERANCE = 0.02, 0.05
+# A segment's length as a share of the input's size, and the gradients taken along it. Rounding
+# spoils short segments and kinks spoil long ones; a wrong gradient fails on all of them.
+_SEGMENTS = ((1e-3, 2), (1e-4, 2), (1e-3, 8), (1e-2, 16), (1e-5, 2), (1e-1, 32))
+_LOW_PRECISION_SEGMENTS = ((3e-2, 8), (1e-1, 32), (1e-2, 8))
+_STRAIGHT_THROUGH_STEPS = (0.03, 0.1, 0.3)
+_STRAIGHT_THROUGH_TOLERANCE = 0.5
+
+
+@dataclass(frozen=True)
+class SpotCheck:
+    passed: bool
+    error: float
+    """The disagreement relative to the measured changes; 1 for a gradient of no use at all."""
+    detail: str
+
+
+def spot_check(gradients: Gradients, rows: Rows, seed: int) -> SpotCheck:
+    """`gradients` must be with respect to an input, and `rows` should be real."""
+    if gradients.wrt not in rows:
+        raise ValueError(f"Only an input's gradient can be checked, not that of '{gradients.wrt}'.")
+    trials = _Trials(gradients, rows, np.random.default_rng(seed))
+    gradient = trials.gradient(trials.start)
+    if not np.isfinite(gradient).all():
+        return SpotCheck(False, 1.0, "The gradient is not finite on real rows.")
+    if not gradient.any():
+        return SpotCheck(False, 1.0, "The gradient is zero on every row that was tried.")
+    with np.errstate(all="ignore"):
+        if gradients.straight_through:
+            return _check_ascent(trials, gradient)
+        return _check_integrals(trials, coarse=gradients.probe.network.model.low_precision)
+
+
+class _Trials:
+    def __init__(self, gradients: Gradients, rows: Rows, random: np.random.Generator) -> None:
+        self._gradients = gradients
+        self._rows = repeated_to(take(rows, random.permutation(count(rows))[:_TRIALS]), _TRIALS)
+        self._dtype = rows[gradients.wrt].dtype
+        self.start = self._rows[gradients.wrt].astype(np.float64)
+        self._limits = self.start.min(), self.start.max()
+        self._sizes = _typical_sizes(self.start)
+        self.direction = random.choice([-1.0, 1.0], self.start.shape)
+        logits = self._logits(self.start)
+        self._mix = random.normal(size=logits.shape)
+        self._start_logits = logits
+
+    def moved(self, direction: Array, share: float) -> Array:
+        """Steps that would leave the data's range turn round: the model may be undefined there."""
+        step = direction * self._sizes * share
+        outside = (self.start + step < self._limits[0]) | (self.start + step > self._limits[1])
+        return self._stored(self.start + np.where(outside, -step, step)).astype(np.float64)
+
+    def change(self, x: Array) -> Array:
+        return np.asarray(((self._logits(x) - self._start_logits) * self._mix).sum(axis=1))
+
+    def gradient(self, x: Array) -> Array:
+        parts = [self._gradients.vjp(rows, self._mix[part])[1] for part, rows in self._calls(x)]
+        return np.concatenate(parts)
+
+    def integral(self, end: Array, points: int) -> Array:
+        """The change that the gradient predicts, by the midpoint rule."""
+        step = end - self.start
+        shares = (np.arange(points) + 0.5) / points
+        total = sum(self.gradient(self.start + share * step) * step for share in shares)
+        return np.reshape(total, (_TRIALS, -1)).sum(axis=1) / points
+
+    def _logits(self, x: Array) -> Array:
+        parts = [self._gradients.logits(rows) for _, rows in self._calls(x)]
+        return np.concatenate(parts).astype(np.float64)
+
+    def _stored(self, x: Array) -> Array:
+        return (x if self._dtype.kind == "f" else np.rint(x)).astype(self._dtype)
+
+    def _calls(self, x: Array) -> Iterator[tuple[slice, Rows]]:
+        rows = {**self._rows, self._gradients.wrt: self._stored(x)}
+        size = max(_ROWS_PER_CALL, self._gradients.probe.group or 0)
+        for start in range(0, _TRIALS, size):
+            yield slice(start, start + size), take(rows, slice(start, start + size))
+
+
+def _typical_sizes(x: Array) -> Array:
+    """One for each element of a row, because the columns of a table differ in scale."""
+    sizes = np.abs(x).max(axis=0)
+    return np.where(sizes > 0, sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1.0)
+
+
+def _ratio(part: float, whole: float) -> float:
+    """At most 1, which is also the answer when nothing could be measured."""
+    return float(part / whole) if 0 <= part < whole < np.inf else 1.0
+
+
+def _check_integrals(trials: _Trials, *, coarse: bool) -> SpotCheck:
+    tolerance = _LOW_PRECISION_TOLERANCE if coarse else _TOLERANCE
+    best = 1.0
+    for share, points in _LOW_PRECISION_SEGMENTS if coarse else _SEGMENTS:
+        end = trials.moved(trials.direction, share)
+        measured = trials.change(end)
+        missed = measured - trials.integral(end, points)
+        best = min(best, _ratio(np.linalg.norm(missed).item(), np.linalg.norm(measured).item()))
+        if best <= tolerance:
+            break
+    detail = (
+        f"The gradient differs from finite differences by {best:.2%} in {_TRIALS} random "
+        f"directions; up to {tolerance:.0%} is allowed."
+    )
+    return SpotCheck(best <= tolerance, best, detail)
+
+
+def _check_ascent(trials: _Trials, gradient: Array) -> SpotCheck:
+    """A straight-through gradient is no derivative, but it must beat a random direction."""
+    best = 1.0
+    for share in _STRAIGHT_THROUGH_STEPS:
+        up, down, *chance = (
+            trials.change(trials.moved(sign * direction, share))
+            for direction in (np.sign(gradient), trials.direction)
+            for sign in (1, -1)
+        )
+        best = min(best, _ratio(np.abs(chance[0] - chance[1]).mean(), (up - down).mean()))
+        if best <= _STRAIGHT_THROUGH_TOLERANCE:
+            break
+    detail = (
+        "The gradient passes straight through rounding, so only its direction was checked: a random "
+        f"step moves the logits {best:.0%} as far as one along the gradient; up to "
+        f"{_STRAIGHT_THROUGH_TOLERANCE:.0%} is allowed."
+    )
+    return SpotCheck(best <= _STRAIGHT_THROUGH_TOLERANCE, best, detail)
