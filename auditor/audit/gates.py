@@ -26,6 +26,8 @@ def _apply(name: str, gate: Gate, result: Result) -> GateResult:
     if metric is None or metric.value is None:
         reason = (metric and metric.reason) or result.reason
         return outcome.model_copy(update={"reason": reason or "This task has no such metric."})
+    if metric.ungateable:
+        return outcome.model_copy(update={"reason": metric.ungateable})
     too_low = gate.min is not None and metric.value < gate.min
     too_high = gate.max is not None and metric.value > gate.max
     status = "failed" if too_low or too_high else "passed"

@@ -35,13 +35,14 @@ def open_setting(spec: Spec, provider: str) -> Setting:
     except (DataError, SpecError):
         open_original(model, provider)  # If the model cannot load at all, say that instead.
         raise
+    preprocess = resolve_config(spec.preprocess, spec.folder)
     findings = [*_data_findings(splits), *_range_findings(spec, splits)]
     if splits:
         probe = probe_for(model, head, spec.neurons, splits, provider)
         network = probe.network
         findings += [Finding(level="note", message=note) for note in probe.notes]
     else:
-        probe, preprocess = None, resolve_config(spec.preprocess, spec.folder)
+        probe = None
         network = network_without_data(model, head, spec.neurons, preprocess)
     checks = spec.chosen_checks.values()
     if set(splits) == {"test"} and any("reference" in check.splits for check in checks):
@@ -50,6 +51,7 @@ def open_setting(spec: Spec, provider: str) -> Setting:
         network,
         splits,
         training_size=spec.training_size,
+        preprocess=preprocess,
         input_range=spec.input_range,
         seed=spec.seed,
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from auditor.data import Split
+from auditor.data import Preprocess, Split
 from auditor.errors import NotApplicableError
 from auditor.graph.network import Network
 from auditor.methods.task import Task
@@ -28,6 +28,8 @@ class Subject:
     unscorable: str | None = None
     """Why there is no task although there are labels."""
     training_size: int | None = None
+    preprocess: Preprocess = field(default_factory=Preprocess)
+    """With any `config` resolved."""
     input_range: tuple[float, float] | None = None
     seed: int = 0
 

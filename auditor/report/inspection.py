@@ -16,7 +16,7 @@ class LayerSummary(Record):
 class BlockSummary(Record):
     name: str
     kind: str
-    """`dense`, `convolution`, `residual` or `head`."""
+    """`dense`, `convolution`, `residual`, `scaling` or `head`."""
     layers: int
     shortcut: str | None = None
 

@@ -17,6 +17,7 @@ from auditor.graph.model import Model
 from auditor.graph.network import Network
 from auditor.graph.taps import tap
 from auditor.graph.tensors import with_free_batch
+from auditor.ops import describe
 from auditor.runtime.feeds import Feeder, Rows, count, groups, repeated_to, take
 from auditor.runtime.measure import measure
 from auditor.runtime.padding import mask_input, masked_layers
@@ -25,6 +26,7 @@ from auditor.runtime.session import Session
 from auditor.values import Array
 
 SAMPLE_ROWS = 5
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 # Relative to the largest value. Reordered float32 sums stay well below the first.
 _TOLERANCE, _LOW_PRECISION_TOLERANCE = 2e-4, 2e-2
 
@@ -62,6 +64,12 @@ class _Calibration:
             self._expected = self._untouched(self._native)
 
     def best_probe(self) -> Probe:
+        if (dice := self._source_of_randomness()) is not None:
+            why = f"the model gives different outputs each time it runs ({dice})"
+            return replace(
+                self._without_taps(self._bare(why), why),
+                notes=(f"Results will not repeat: {why}.",),
+            )
         if (graph := self._batchable_graph()) is not None:
             try:
                 probe = self._probe(graph, group=None)
@@ -120,24 +128,27 @@ class _Calibration:
         try:
             probe = self._probe(self.model.normalised, self._native)
             if not self._reproduces_outputs(probe):
-                probe = self._without_taps(probe.network, self._why_outputs_differ())
+                probe = self._without_taps(probe.network, "exposing them changes the outputs")
             elif self._native > 1 and not self._keeps_rows_apart(probe):
                 probe = self._without_taps(probe.network, "its rows influence each other")
         except ModelError as error:
-            bare = Network(
-                self.model, self.head, {}, self._native, Layers(), probe_failure=str(error)
-            )
-            probe = self._without_taps(bare, f"the rewritten graph does not run ({error})")
+            why = f"the rewritten graph does not run ({error})"
+            probe = self._without_taps(self._bare(why), why)
         if self.feeder.fixed_batch is None and self._native == 1:
             note = "Rows ran one at a time, because in a batch they fail or influence each other."
             probe = replace(probe, notes=(note,))
         return probe
 
-    def _why_outputs_differ(self) -> str:
-        again = self._untouched(self._native)
-        if all(self._close(a, b) for a, b in zip(again, self._expected, strict=True)):
-            return "exposing them changes the model's outputs"
-        return "the model gives different outputs each time it runs"
+    def _source_of_randomness(self) -> str | None:
+        """Exporters leave unused Dropout behind, so a suspect counts only if two runs differ."""
+        nodes = self.model.graph.all_nodes()
+        suspect = next((node for node in nodes if node.op_type.startswith(_RANDOM)), None)
+        if suspect is None or all(map(self._close, self._untouched(self._native), self._expected)):
+            return None
+        return describe(suspect)
+
+    def _bare(self, why: str) -> Network:
+        return Network(self.model, self.head, {}, self._native, Layers(), probe_failure=why)
 
     def _without_taps(self, network: Network, why: str) -> Probe:
         layers = Layers(not_assessed=(f"All layers, because {why}.",))

@@ -65,7 +65,9 @@ def groups(rows: Rows, size: int | None) -> Iterator[tuple[Rows, int]]:
 def as_rows(result: Array, batch_axis: int | None, rows: int) -> Array:
     """A model's result as [rows, ...]."""
     if batch_axis is None or batch_axis >= result.ndim:
-        return result.reshape(rows, *result.shape) if rows == 1 else result.reshape(rows, -1)
+        if rows > 1:
+            return result.reshape(rows, -1)
+        return result if result.shape[:1] == (1,) else result[np.newaxis]
     result = np.moveaxis(result, batch_axis, 0)
     if len(result) == rows:
         return result

@@ -28,6 +28,9 @@ class Gate(Settings):
 
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
+        for limit in sorted({"min", "max"} & self.model_fields_set):
+            if getattr(self, limit) is None:  # Perhaps a template's variable that was not set.
+                raise ValueError(f"`{limit}` is empty: give a number, or remove the key")
         if self.min is None and self.max is None:
             raise ValueError(f"the gate on {self.metric} has no limit: give `min` or `max`")
         if self.min is not None and self.max is not None and self.min > self.max:
