@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint schemas
 
 demo: .venv/.product
 	$(BIN)/auditor demo
@@ -14,6 +14,10 @@ lint: .venv/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+schemas: .venv/.product
+	$(BIN)/auditor schema spec > specs/spec.schema.json
+	$(BIN)/auditor schema report > reports/report.schema.json
 
 # A stamp is written only after its install succeeds, and goes stale with pyproject.toml.
 .venv/.product: pyproject.toml

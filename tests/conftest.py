@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from auditor.cli import main
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # The quantisation tools import the runtime directly.
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """A folder of third-party models and data, which cannot ship with the project."""
+    if not (folder := os.environ.get("AUDITOR_CORPUS")):
+        pytest.skip("AUDITOR_CORPUS is not set")
+    return Path(folder)
+
+
+@pytest.fixture
+def cli(capfd, tmp_path, monkeypatch):
+    """Runs the command line in `tmp_path`, capturing what native code prints too."""
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        return SimpleNamespace(code=stopped.value.code, out=out, err=err)
+
+    return invoke
