@@ -51,7 +51,7 @@ def audit(spec: Spec, *, device: str = "auto", progress: Progress | None = None)
         execution=Execution(
             seconds=round(time.perf_counter() - started, 2),
             batch_size=size,
-            passes=[str(one.rows) for one in passes],
+            passes=[one.name for one in passes],
         ),
     )
 

@@ -1,12 +1,13 @@
 """The catalogue of checks. The spec, its JSON Schema and `inspect` all follow from it."""
 
+from auditor.checks.attack import Attack
 from auditor.checks.capacity import Capacity
 from auditor.checks.check import Check
 from auditor.checks.coverage import Coverage
 from auditor.checks.performance import Performance
 from auditor.checks.weights import Weights
 
-CHECKS: tuple[type[Check], ...] = (Performance, Coverage, Capacity, Weights)
+CHECKS: tuple[type[Check], ...] = (Performance, Coverage, Capacity, Weights, Attack)
 
 BY_TAG: dict[str, type[Check]] = {check.model_fields["check"].default: check for check in CHECKS}
 DEFAULT_TAGS = ("performance", "coverage", "capacity", "weights")

@@ -10,6 +10,7 @@ from auditor.data import Batch, Split
 from auditor.engine.plan import Pass
 from auditor.errors import AuditorError, DataError, ModelError
 from auditor.runtime.probe import Probe, Signal
+from auditor.stats.space import Space
 from auditor.stats.statistic import Observation, States, Statistic
 
 SHARD_ROWS = 4096
@@ -31,38 +32,54 @@ class Engine:
     def run(self, passes: Iterable[Pass]) -> States:
         """Unreadable data ends the run. Any other failure is kept as its statistic's state."""
         states = States()
+        spaces = {name: Space(self.probe, s, self.batch_size) for name, s in self.splits.items()}
         for one in passes:
             split = self.splits[one.rows.split]
             split = split if one.rows.samples is None else split.sample(one.rows.samples)
+            if self.progress is not None and one.slow:
+                self.progress(one.name, 0, len(split))
             merged: _Partial = {}
             for start in range(0, len(split), self.shard_rows):
-                shard = self._shard(one, split, start, states)
+                shard = self._shard(one, split, spaces[one.rows.split], start, states)
                 merged = {s: _merge(s, merged.get(s), state) for s, state in shard.items()}
             for statistic, state in merged.items():
                 states[statistic] = state
         return states
 
-    def _shard(self, one: Pass, split: Split, start: int, given: States) -> _Partial:
+    def _shard(self, one: Pass, split: Split, space: Space, start: int, given: States) -> _Partial:
         partial: _Partial = dict.fromkeys(one.statistics)
         stop = min(start + self.shard_rows, len(split))
-        for batch in split.batches(self.batch_size, start, stop):
-            live = [s for s, state in partial.items() if not isinstance(state, AuditorError)]
-            if not live:
+        size = min(s.batch_rows or self.batch_size for s in one.statistics)
+        derivation = one.rows.derivation
+        for batch in split.batches(min(size, self.batch_size), start, stop):
+            if all(isinstance(state, AuditorError) for state in partial.values()):
                 break
-            signals = {signal for statistic in live for signal in statistic.signals}
-            seen = self._observe(split, batch, signals)
-            faults = {signal: self._fault(split, seen, signal) for signal in seen.signals}
-            for statistic in live:
-                fault = next(filter(None, map(faults.get, statistic.signals)), None)
-                partial[statistic] = fault or _observed(statistic, partial[statistic], seen, given)
+            try:
+                batches = list(derivation.derive(batch, space, given)) if derivation else [batch]
+            except DataError:
+                raise
+            except AuditorError as error:
+                return dict.fromkeys(partial, error)
+            for derived in batches:
+                self._add(partial, space, derived, given)
             if self.progress is not None:
-                self.progress(str(one.rows), batch.start + len(batch), len(split))
+                self.progress(one.name, batch.start + len(batch), len(split))
         return partial
 
-    def _observe(self, split: Split, batch: Batch, signals: set[Signal]) -> Observation:
+    def _add(self, partial: _Partial, space: Space, batch: Batch, given: States) -> None:
+        live = [s for s, state in partial.items() if not isinstance(state, AuditorError)]
+        signals = {signal for statistic in live for signal in statistic.signals}
+        seen = self._observe(space, batch, signals)
+        faults = {signal: self._fault(space.split, seen, signal) for signal in seen.signals}
+        for statistic in live:
+            fault = next(filter(None, map(faults.get, statistic.signals)), None)
+            partial[statistic] = fault or _observed(statistic, partial[statistic], seen, given)
+
+    def _observe(self, space: Space, batch: Batch, signals: set[Signal]) -> Observation:
+        split = space.split
         rows = split.normalise(batch.inputs)
         try:
-            return Observation(batch, self.probe.forward(rows, signals), self.probe.network)
+            return Observation(batch, self.probe.forward(rows, signals), self.probe.network, space)
         except ModelError as error:
             first = split.row_name(int(batch.rows[0]))
             raise DataError(f"In the {split.name} data, at or after {first}: {error}") from error

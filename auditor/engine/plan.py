@@ -1,8 +1,8 @@
 """Order the requested statistics into the fewest passes over the data."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from auditor.stats.statistic import REFERENCE, Selection, Statistic
@@ -12,18 +12,31 @@ from auditor.stats.statistic import REFERENCE, Selection, Statistic
 class Pass:
     rows: Selection
     statistics: tuple[Statistic[Any], ...]
+    repeat: int = 1
+    """Tells slow passes of one name apart, since progress is shown by name."""
+
+    @property
+    def slow(self) -> bool:
+        return bool(self.statistics[0].activity or self.rows.derivation)
+
+    @property
+    def name(self) -> str:
+        activity = self.statistics[0].activity
+        name = f"{activity} on {self.rows}" if activity else str(self.rows)
+        return name if self.repeat == 1 else f"{name} #{self.repeat}"
 
 
 def plan(requests: Iterable[Statistic[Any]]) -> list[Pass]:
     """Each selection is read once, plus once for each link in its longest chain of needs.
 
-    Grouping by depth of need alone would read the test set twice for coverage.
+    Grouping by depth of need alone would read the test set twice for coverage. A statistic with
+    an `activity` costs far more than reading does, so it has its own pass, after the quick ones.
     """
     links: dict[Statistic[Any], int] = {}
 
     def visit(statistic: Statistic[Any]) -> int:
         if statistic not in links:
-            before = [(visit(need), need.rows) for need in statistic.needs]
+            before = [(visit(need), need.rows) for need in _needs(statistic)]
             own = [link + 1 for link, rows in before if rows == statistic.rows]
             links[statistic] = max(own, default=0)
         return links[statistic]
@@ -32,7 +45,22 @@ def plan(requests: Iterable[Statistic[Any]]) -> list[Pass]:
         visit(request)
     groups: dict[tuple[Selection, int], list[Statistic[Any]]] = defaultdict(list)
     for statistic, link in links.items():
-        groups[statistic.rows, link].append(statistic)
+        if not statistic.activity:
+            groups[statistic.rows, link].append(statistic)
     selections = list(dict.fromkeys([REFERENCE, *(rows for rows, _ in groups)]))
     order = sorted(groups, key=lambda group: (selections.index(group[0]), group[1]))
-    return [Pass(rows, tuple(groups[rows, link])) for rows, link in order]
+    passes = [Pass(rows, tuple(groups[rows, link])) for rows, link in order]
+    passes += [Pass(statistic.rows, (statistic,)) for statistic in links if statistic.activity]
+    return list(_numbered(passes))
+
+
+def _needs(statistic: Statistic[Any]) -> tuple[Statistic[Any], ...]:
+    derivation = statistic.rows.derivation
+    return statistic.needs + (derivation.needs if derivation else ())
+
+
+def _numbered(passes: Iterable[Pass]) -> Iterator[Pass]:
+    seen: Counter[str] = Counter()
+    for one in passes:
+        seen[one.name] += 1
+        yield replace(one, repeat=seen[one.name]) if one.slow else one

@@ -20,7 +20,19 @@ from auditor.report.results import (
     Metric,
     Result,
 )
-from auditor.report.views import Cell, Column, Heatmap, Histogram, Line, Series, Table, Unit, View
+from auditor.report.views import (
+    Cell,
+    Column,
+    Heatmap,
+    Histogram,
+    Line,
+    Picture,
+    Pictures,
+    Series,
+    Table,
+    Unit,
+    View,
+)
 
 __all__ = [
     "Applicability",
@@ -42,6 +54,8 @@ __all__ = [
     "Line",
     "Metric",
     "ModelSummary",
+    "Picture",
+    "Pictures",
     "Provenance",
     "Report",
     "Result",

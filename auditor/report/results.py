@@ -30,6 +30,8 @@ class Metric(Record):
     """Why there is no value."""
     remark: str | None = None
     """A word that must be read with the value, such as "vacuous"."""
+    ungateable: str | None = None
+    """Why no gate may rely on the value, although there is one."""
     title: str = ""
     meaning: str = ""
     unit: Unit = "number"

@@ -1,4 +1,4 @@
-"""The four ways a check can show detail. Renderers dispatch on these, never on checks."""
+"""The five ways a check can show detail. Renderers dispatch on these, never on checks."""
 
 from typing import Annotated, Literal
 
@@ -69,4 +69,18 @@ class Heatmap(Record):
     cells: list[list[int | float | None]]
 
 
-View = Annotated[Table | Series | Histogram | Heatmap, Field(discriminator="view")]
+class Picture(Record):
+    label: str
+    png: str = Field(pattern=r"^[A-Za-z0-9+/]+={0,2}$")
+    """The file's bytes in base64. It is never an address, so a report cannot make a request."""
+
+
+class Pictures(Record):
+    view: Literal["pictures"] = "pictures"
+    title: str
+    caption: str = ""
+    groups: list[list[Picture]]
+    """The pictures of a group belong side by side."""
+
+
+View = Annotated[Table | Series | Histogram | Heatmap | Pictures, Field(discriminator="view")]

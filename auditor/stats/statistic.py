@@ -1,7 +1,7 @@
 """The contract between checks, which request statistics, and the engine, which computes them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
@@ -11,21 +11,38 @@ import numpy as np
 from auditor.data import Batch
 from auditor.errors import AuditorError
 from auditor.graph.network import Network
+from auditor.methods.task import Task
 from auditor.runtime.probe import Signal
+from auditor.stats.space import Space, Target
 from auditor.values import Array
 
 State = TypeVar("State")
 
 
+class Derivation(ABC):
+    """Makes a derived split from another's batches. It is frozen and hashable, and its `str` is
+    an adjective. What it makes of a row must not depend on the rest of the batch.
+    """
+
+    @property
+    def needs(self) -> tuple["Statistic[Any]", ...]:
+        return ()
+
+    @abstractmethod
+    def derive(self, batch: Batch, space: Space, given: "States") -> Iterable[Batch]: ...
+
+
 @dataclass(frozen=True)
 class Selection:
-    """A split, or a seeded sample of it."""
+    """A split, or a seeded sample of it, or inputs derived from either."""
 
     split: str
     samples: int | None = None
+    derivation: Derivation | None = None
 
     def __str__(self) -> str:
-        return self.split if self.samples is None else f"{self.split} ({self.samples} rows)"
+        name = self.split if self.derivation is None else f"{self.derivation} {self.split}"
+        return name if self.samples is None else f"{name} ({self.samples} rows)"
 
 
 REFERENCE = Selection("reference")
@@ -38,6 +55,11 @@ class Observation:
     batch: Batch
     signals: Mapping[Signal, Array]
     network: Network
+    space: Space
+
+    def target(self, task: Task | None = None) -> Target:
+        """The model on changed copies of these rows: its logits, gradients and decisions."""
+        return Target(self.space, self.batch, task)
 
     @cached_property
     def neurons(self) -> Array:
@@ -55,6 +77,10 @@ class Statistic(ABC, Generic[State]):
     rows: Selection
 
     signals: ClassVar[frozenset[Signal]] = frozenset({"neurons"})
+    activity: ClassVar[str | None] = None
+    """Names a statistic that calls the model many times for a row. It gets a pass to itself."""
+    batch_rows: ClassVar[int | None] = None
+    """The most rows to observe at once, so that slow work shows its progress."""
 
     @property
     def needs(self) -> tuple["Statistic[Any]", ...]:

@@ -1,0 +1,83 @@
+"""Signs that an attack was too weak to be believed. Its failures would look like robustness."""
+
+from collections.abc import Iterator
+
+from auditor.report import Finding, Metric
+from auditor.stats.space import GradientStatus
+from auditor.values import Array
+
+_TELLING_SHARE, _TELLING_ROWS = 0.02, 2
+_OPT_IN = "To gate on it even so, set `allow_weak: true` on the check."
+
+
+def weaknesses(gradients: GradientStatus, flags: dict[str, Array]) -> list[str]:
+    found = []
+    if gradients.missing:
+        found.append(f"Only Square could run, because there are no gradients. {gradients.missing}")
+    elif gradients.failed:
+        found.append(f"The gradients fail the check by finite differences. {gradients.failed}")
+    if not gradients.missing:
+        found += _masking(flags)
+    if _telling(astray := flags["astray"], flags["correct"]):
+        found.append(
+            f"The scores that guide the search disagree with the model's decision on "
+            f"{_inputs(astray)}."
+        )
+    if flags["faulty"].any():
+        found.append(
+            f"The search met NaN or infinity on {_inputs(flags['faulty'])} that it could not "
+            "break. They are counted as not robust."
+        )
+    return found
+
+
+def _masking(flags: dict[str, Array]) -> Iterator[str]:
+    if _telling(beaten := flags["gradients"] & flags["broken"], flags["correct"]):
+        yield (
+            f"The gradients look masked: Square, which uses none, broke {_inputs(beaten)} that "
+            "withstood every gradient attack."
+        )
+    if _telling(flat := flags["flat"] & flags["robust"], flags["correct"]):
+        yield f"The gradients look masked: they are exactly zero at {_inputs(flat)} left unbroken."
+
+
+def _telling(rows: Array, among: Array) -> bool:
+    """One row in many may be luck, but one in a handful is not."""
+    count, total = int(rows.sum()), int(among.sum())
+    return count > 0 and count >= min(max(_TELLING_ROWS, _TELLING_SHARE * total), total / 10)
+
+
+def _inputs(rows: Array) -> str:
+    return f"{rows.sum():,} input{'s' * (int(rows.sum()) != 1)}"
+
+
+def marked(metric: Metric, reasons: list[str], allowed: bool) -> Metric:
+    refusal = None if allowed else f"The attack is weak. {' '.join(reasons)} {_OPT_IN}"
+    return metric.model_copy(update={"remark": "weak attack", "ungateable": refusal})
+
+
+def findings(
+    gradients: GradientStatus, flags: dict[str, Array], reasons: list[str], allowed: bool
+) -> Iterator[Finding]:
+    if reasons:
+        gates = "Gates use it, as `allow_weak` asks." if allowed else "No gate may use it."
+        yield Finding(
+            level="warning",
+            message="The attack is weak, so the true robust accuracy may be far lower. "
+            f"{' '.join(reasons)} {gates}",
+            remedy="Try `preset: thorough`, or audit a float export without rounding or custom "
+            f"steps.{f' {_OPT_IN}' * (not allowed)}",
+        )
+    elif (beaten := flags["gradients"] & flags["broken"]).any():
+        yield Finding(
+            level="note",
+            message=f"Square broke {_inputs(beaten)} that withstood the gradient attacks: too few "
+            "to suggest masked gradients.",
+        )
+    if nodes := gradients.straight_through:
+        more = f" and {len(nodes) - 1:,} more" * (len(nodes) > 1)
+        yield Finding(
+            level="note",
+            message=f"The model rounds its values, at {nodes[0]}{more}. The attacks used "
+            "straight-through gradients, which ignore the rounding, and Square, which needs none.",
+        )

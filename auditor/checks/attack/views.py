@@ -1,0 +1,91 @@
+"""The curve over epsilon, what each attack added, and pictures of a few successes."""
+
+import base64
+import io
+
+import numpy as np
+from PIL import Image
+
+from auditor.methods.robustness.threat import NORM_NAMES, Threat
+from auditor.report import Cell, Column, Line, Picture, Pictures, Series, Table, View
+from auditor.stats.attacks import Attacked, Attacks, Example
+from auditor.values import Array
+
+_LONGEST_SIDE = 256
+
+
+def views(request: Attacks, attacked: Attacked, flags: dict[str, Array]) -> list[View]:
+    found: list[View] = [_stages(flags)]
+    if len(request.budget.multiples) > 1:
+        found.insert(0, _curve(request, attacked, flags))
+    rows = [_pictures(one, attacked.threat, request.task.classes) for one in attacked.examples]
+    if rows:
+        caption = (
+            "The first inputs that were broken. Each change is magnified to fill the range, with "
+            "grey for none. Set `examples: 0` to keep your images out of the report."
+        )
+        found.append(Pictures(title="Adversarial examples", caption=caption, groups=rows))
+    return found
+
+
+def _curve(request: Attacks, attacked: Attacked, flags: dict[str, Array]) -> Series:
+    threat = attacked.threat
+    share = threat.epsilon / (threat.high - threat.low)
+    accuracies = [flags["correct"].mean(), *flags["curve"].mean(axis=0)]
+    return Series(
+        title="Robust accuracy as ε grows",
+        caption="Radii other than ε itself are attacked with APGD alone."
+        * attacked.gradients.trusted,
+        x_title=f"ε in {NORM_NAMES[threat.norm]}, as a share of the input range",
+        y_title="Robust accuracy",
+        x_unit="share" if share * request.budget.multiples[-1] <= 1 else "number",
+        y_unit="share",
+        x=[0.0, *(multiple * share for multiple in request.budget.multiples)],
+        lines=[Line(name="Robust accuracy", y=list(map(float, accuracies)))],
+    )
+
+
+def _stages(flags: dict[str, Array]) -> Table:
+    stages = {"None": flags["correct"]}
+    if "gradients" in flags:
+        stages |= {"FGSM": flags["fgsm"], "PGD": flags["pgd"], "APGD": flags["gradients"]}
+    stages["Square"] = flags["robust"]
+    rows: list[list[Cell]] = []
+    standing = flags["correct"]
+    for name, withstood in stages.items():
+        fallen, standing = standing & ~withstood, standing & withstood
+        rows.append([name, int(fallen.sum()), int(standing.sum()), float(standing.mean())])
+    return Table(
+        title="What each attack added",
+        caption="Each line counts the inputs that the lines above it left standing.",
+        columns=[
+            Column(title="Attack"),
+            Column(title="Broken", unit="count"),
+            Column(title="Still correct", unit="count"),
+            Column(title="Accuracy", unit="share"),
+        ],
+        rows=rows,
+    )
+
+
+def _pictures(example: Example, threat: Threat, classes: tuple[str, ...]) -> list[Picture]:
+    change = example.adversarial - example.clean
+    reach = float(np.abs(change).max()) or 1
+    said = classes[example.predicted] if example.predicted >= 0 else "NaN or infinity"
+    return [
+        Picture(
+            label=f"Row {example.row}: {classes[example.truth]}",
+            png=_png(example.clean, threat.low, threat.high),
+        ),
+        Picture(label="Change", png=_png(change, -reach, reach)),
+        Picture(label=f"Attacked: {said}", png=_png(example.adversarial, threat.low, threat.high)),
+    ]
+
+
+def _png(values: Array, low: float, high: float) -> str:
+    shares = (values - low) / (high - low)
+    shares = shares if shares.shape[2] == 3 else shares.mean(axis=2)
+    image = Image.fromarray(np.rint(255 * shares).clip(0, 255).astype(np.uint8))
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    image.save(buffer := io.BytesIO(), "PNG")
+    return base64.b64encode(buffer.getvalue()).decode("ascii")

@@ -1,0 +1,108 @@
+"""What the checks that change their inputs share: who qualifies, the range, and epsilon."""
+
+import math
+from collections.abc import Iterator
+
+from auditor.checks.check import Subject
+from auditor.errors import NotApplicableError
+from auditor.graph.inputs import Slot
+from auditor.graph.network import Network
+from auditor.methods.classification import clopper_pearson
+from auditor.methods.robustness.allowance import Allowance, Range
+from auditor.methods.robustness.threat import Norm
+from auditor.methods.task import Task
+from auditor.report import Finding, Interval
+from auditor.stats.attacks import InputExtent
+from auditor.stats.statistic import Selection
+from auditor.values import Array, Positive, Settings
+
+_EXTENT_ROWS = 1000
+_DISCRETE = (
+    "such as tokens or bytes, which cannot be changed by a small amount. If they are pixels, "
+    "export the model with a float input."
+)
+
+
+class ThreatSettings(Settings):
+    norm: Norm = "linf"
+    """How the size of a change is measured."""
+    epsilon: Positive | None = None
+    """The largest change, in input space. By default 8/255 of the input range; in L2, half."""
+    confirm_epsilon: bool = False
+    """Accept an epsilon that looks far too large or too small for the input range."""
+
+    def allowance(self, subject: Subject) -> Allowance:
+        """With a declared range, a senseless epsilon is refused here, before anything runs."""
+        allowance = Allowance(self.norm, self.epsilon, subject.input_range, self.confirm_epsilon)
+        if subject.input_range is not None:
+            allowance.within(subject.input_range, math.prod(primary_slot(subject).row_shape))
+        return allowance
+
+
+def primary_slot(subject: Subject) -> Slot:
+    test = subject.splits["test"]
+    return next(slot for slot in test.slots if slot.input.name == test.primary)
+
+
+def require_float_model(network: Network) -> None:
+    inputs = network.model.inputs
+    if not any(one.dtype.kind == "f" for one in inputs):
+        names = "; ".join(map(str, inputs))
+        raise NotApplicableError(f"The model takes only discrete values ({names}), {_DISCRETE}")
+
+
+def require_float_input(subject: Subject) -> None:
+    if (primary := primary_slot(subject).input).dtype.kind != "f":
+        raise NotApplicableError(f"The input {primary} takes discrete values, {_DISCRETE}")
+
+
+def classifier(subject: Subject) -> Task:
+    task = subject.task
+    if task is None or not task.single_label:
+        raise NotApplicableError(
+            "It needs a model that chooses one class for each input, and this task is "
+            f"{task.name if task else 'unknown'}. If it is a classifier, set `task`."
+        )
+    return task
+
+
+def classifier_if_known(subject: Subject) -> Task | None:
+    """For checks that can do without labels. None means that the largest output is the class."""
+    if subject.unscorable:
+        raise NotApplicableError(subject.unscorable)
+    if subject.task is not None:
+        return classifier(subject)
+    network = subject.network
+    head, logits = network.head, network.tensors.get(network.head.logits.name or "")
+    if head.rivals:
+        raise NotApplicableError("The model has several outputs: choose the scores with `output`.")
+    if logits is None or head.label or head.form in ("softmax", "log_softmax"):
+        return None
+    shape = [size for size in logits.shape if size > 1]
+    single = math.prod(logits.shape) == network.rows
+    if single != (head.form == "sigmoid") or len(shape) > 1 + (network.rows > 1):
+        raise NotApplicableError(
+            f"Nothing shows that '{head.output}' chooses one class for each input. If it does, "
+            "give the test data labels."
+        )
+    return None
+
+
+def extent_of(subject: Subject, rows: Selection) -> InputExtent:
+    """It covers these rows, and enough others that a small sample does not narrow the range."""
+    return InputExtent(subject.select(rows.split, max(subject.size(rows), _EXTENT_ROWS)))
+
+
+def range_findings(subject: Subject, limits: Range) -> Iterator[Finding]:
+    if subject.input_range is None:
+        yield Finding(
+            level="note",
+            message=f"There is no `input_range`, so [{limits[0]:g}, {limits[1]:g}] was inferred "
+            "from the test data, and changed inputs were kept within it. No bound relies on it.",
+            remedy="Set `input_range` to the lowest and highest possible input.",
+        )
+
+
+def share_interval(flags: Array, level: float) -> Interval:
+    low, high = clopper_pearson(int(flags.sum()), len(flags), level)
+    return Interval(low=low, high=high, level=level, method="Clopper-Pearson")

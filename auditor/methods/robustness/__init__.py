@@ -1,0 +1,1 @@
+"""Attacks, CLEVER and corruptions, as mathematics over arrays and callables."""

@@ -1,0 +1,150 @@
+"""Gradient attacks. FGSM, PGD and APGD are one loop with different schedules."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from auditor.methods.robustness.losses import Loss, cross_entropy
+from auditor.methods.robustness.search import Search
+from auditor.methods.robustness.threat import uniform_in_ball
+from auditor.values import Array
+
+_MOMENTUM = 0.25
+_RISING_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    size: float
+    """The first step, as a multiple of epsilon."""
+    stream: int | None
+    """Names the random start. None starts at the clean input."""
+    adaptive: bool = False
+    loss: Loss = cross_entropy
+
+    def checkpoints(self) -> dict[int, int]:
+        """The steps at which APGD reviews its progress, each with the steps since the last."""
+        found, last, percent, gap = {}, 0, 22, 22
+        while self.adaptive and percent < 100:
+            if (step := -(-percent * self.steps // 100)) > last:
+                found[step], last = step - last, step
+            gap = max(gap - 3, 6)
+            percent += gap
+        return found
+
+
+def fgsm() -> Schedule:
+    return Schedule(1, 1, None)
+
+
+def pgd(steps: int) -> Schedule:
+    """Madry et al. (2018). The steps add up to more than the ball's diameter."""
+    return Schedule(steps, 2.5 / steps, 0)
+
+
+def apgd(steps: int, loss: Loss, stream: int) -> Schedule:
+    """Croce and Hein (2020), Algorithm 1."""
+    return Schedule(steps, 2, stream, adaptive=True, loss=loss)
+
+
+@dataclass(eq=False)
+class _Climb:
+    """The rows still under attack."""
+
+    at: Array
+    rival: Array
+    point: Array
+    previous: Array
+    size: Array
+    loss: Array
+    best: Array
+    best_loss: Array
+    best_slope: Array
+    rises: Array
+    reviewed_loss: Array
+    """The best loss at the last checkpoint; minus infinity if the step was halved there."""
+
+    def only(self, kept: Array) -> Self:
+        return type(self)(*(getattr(self, one.name)[kept] for one in fields(self)))
+
+    def note(self, loss: Array, slope: Array) -> None:
+        self.rises += (loss > self.loss) & np.isfinite(self.loss)
+        better = loss > self.best_loss
+        self.best[better], self.best_slope[better] = self.point[better], slope[better]
+        self.loss, self.best_loss = loss, np.maximum(loss, self.best_loss)
+
+    def review(self, steps: int, slope: Array) -> None:
+        """Where progress has stalled, halve the step and go back to the best point."""
+        stalled = (self.rises < _RISING_SHARE * steps) | (self.best_loss <= self.reviewed_loss)
+        self.size[stalled] /= 2
+        self.point[stalled] = self.previous[stalled] = self.best[stalled]
+        slope[stalled], self.loss[stalled] = self.best_slope[stalled], self.best_loss[stalled]
+        self.reviewed_loss = np.where(stalled, -np.inf, self.best_loss)
+        self.rises[:] = 0
+
+
+def ascend(search: Search, at: Array, schedule: Schedule, rival: Array | None = None) -> None:
+    """Attack those of the rows `at` that still stand, dropping each as soon as it is broken."""
+    if not len(at := search.standing(at)):
+        return
+    point = _start(search, at, schedule)
+    logits = search.try_out(point, at)
+    rival = (search.truth if rival is None else rival)[at]
+    size = np.full((len(at), 1), schedule.size * search.threat.epsilon, point.dtype)
+    loss, best_loss, reviewed = np.full((3, len(at)), -np.inf)
+    best = (point.copy(), best_loss, np.zeros_like(logits))
+    climb = _Climb(at, rival, point, point.copy(), size, loss, *best, np.zeros(len(at)), reviewed)
+    checkpoints = schedule.checkpoints()
+    for step in range(schedule.steps + 1):
+        if not (standing := ~search.broken[climb.at]).any():
+            return
+        if not standing.all():
+            climb, logits = climb.only(standing), logits[standing]
+        value, slope = schedule.loss(logits, search.truth[climb.at], climb.rival)
+        climb.note(value, slope)
+        if step in checkpoints:
+            climb.review(checkpoints[step], slope)
+        if step < schedule.steps:
+            _advance(search, climb, slope, schedule.adaptive, first=step == 0)
+            logits = search.try_out(climb.point, climb.at)
+    # The deployed model may be fooled where these logits, with their own rounding, are not.
+    search.confirm(climb.best if schedule.adaptive else climb.point, climb.at)
+
+
+def perturb(search: Search, schedule: Schedule) -> Array:
+    """Every row after all the steps of FGSM or PGD, whether or not it fools the model."""
+    victim, threat, at = search.victim, search.threat, np.arange(len(search.truth))
+    point = _start(search, at, schedule)
+    for _ in range(schedule.steps):
+        logits = victim.logits(point, at)
+        search.faulty |= ~np.isfinite(logits).all(axis=1)
+        logits[search.faulty] = 0
+        _, slope = schedule.loss(logits, search.truth, search.truth)
+        step = schedule.size * threat.epsilon * threat.direction(search.gradient(point, at, slope))
+        point = threat.project(point + step, victim.clean)
+    return victim.settle(point, at, threat)
+
+
+def _start(search: Search, at: Array, schedule: Schedule) -> Array:
+    clean, threat = search.victim.clean[at], search.threat
+    if schedule.stream is None:
+        return np.asarray(clean)
+    draws = [
+        uniform_in_ball(random, threat.norm, 1, clean.shape[1])
+        for random in search.generators(at, schedule.stream)
+    ]
+    return threat.project(clean + threat.epsilon * np.concatenate(draws), clean)
+
+
+def _advance(search: Search, climb: _Climb, slope: Array, adaptive: bool, first: bool) -> None:
+    threat, point, clean = search.threat, climb.point, search.victim.clean[climb.at]
+    gradient = search.gradient(point, climb.at, slope)
+    if adaptive:
+        gradient = threat.unblocked(gradient, point)
+    moved = threat.project(point + climb.size * threat.direction(gradient), clean)
+    if adaptive and not first:
+        moved = moved + _MOMENTUM * (2 * point - moved - climb.previous)
+        moved = threat.project(moved, clean)
+    climb.previous, climb.point = point, moved

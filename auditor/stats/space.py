@@ -1,0 +1,192 @@
+"""The model as a function of input space, for statistics that call it on inputs of their own."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from auditor.data import Batch, Split
+from auditor.data.geometry import Geometry, geometry
+from auditor.errors import ModelError, NotApplicableError
+from auditor.methods.robustness.threat import Threat
+from auditor.methods.task import Task
+from auditor.runtime.feeds import Rows
+from auditor.runtime.gradients import Gradients, open_gradients, open_logits
+from auditor.runtime.original import untouched
+from auditor.runtime.probe import Probe
+from auditor.runtime.spot_check import spot_check
+from auditor.values import Array
+
+_SPOT_ROWS = 8
+_RETREATS = (0, 1e-5, 1e-4, 1e-3, 4e-3, 0.016, 0.06, 0.25, 0.5, 1)
+"""The shares of its change that a value gives up, until rounding keeps it within epsilon."""
+
+
+@dataclass(frozen=True)
+class GradientStatus:
+    missing: str | None = None
+    """Why there are no gradients."""
+    failed: str | None = None
+    """How they differ from finite differences."""
+    straight_through: tuple[str, ...] = ()
+
+    @property
+    def trusted(self) -> bool:
+        return not (self.missing or self.failed or self.straight_through)
+
+    def require_exact(self) -> None:
+        if self.missing:
+            raise NotApplicableError(self.missing)
+        if self.straight_through:
+            raise NotApplicableError(
+                f"The model rounds its values, at {self.straight_through[0]}, so its true gradient "
+                "is zero almost everywhere. Measure the model that it was quantised from."
+            )
+        if self.failed:
+            raise ModelError(f"The gradients fail the check by finite differences. {self.failed}")
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """One split's input space. Each session opens when it is first used."""
+
+    probe: Probe
+    split: Split
+    call_rows: int
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return geometry(self.split)
+
+    @cached_property
+    def deployed(self) -> Probe:
+        return untouched(self.probe)
+
+    @cached_property
+    def logits(self) -> Callable[[Rows], Array]:
+        return open_logits(self.probe)
+
+    @cached_property
+    def gradients(self) -> Gradients:
+        return open_gradients(self.probe, self.split.primary)
+
+    @cached_property
+    def status(self) -> GradientStatus:
+        """Checked on the same few rows, whatever the batches are."""
+        sample = self.split.sample(_SPOT_ROWS)
+        rows = sample.normalise(sample.read(0, len(sample)).inputs)
+        try:
+            checked = spot_check(self.gradients, rows, 0)
+        except (NotApplicableError, ModelError) as reason:
+            return GradientStatus(missing=str(reason))
+        failed = None if checked.passed else checked.detail or "They disagree."
+        return GradientStatus(None, failed, tuple(self.gradients.straight_through))
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The model on one batch, as a function of its primary input. The others stay as they are.
+
+    `points` are [n, width] in input space, and stand in for the batch's rows `at`. A model with
+    one logit z has the two logits (0, z).
+    """
+
+    space: Space
+    batch: Batch
+    task: Task | None = None
+
+    @cached_property
+    def clean(self) -> Array:
+        return self.batch.inputs[self.space.split.primary].reshape(len(self.batch), -1)
+
+    @property
+    def numbers(self) -> Array:
+        return self.batch.rows
+
+    def truth(self) -> Array:
+        """Each row's class: its label, or without a task the model's own choice."""
+        if self.task is not None and self.batch.labels is not None:
+            return self.task.truth(self.batch.labels)
+        return np.asarray(self.logits(self.clean, np.arange(len(self.batch))).argmax(axis=1))
+
+    def replaced(self, points: Array) -> Batch:
+        return replace(self.batch, inputs=self._inputs(points, np.arange(len(self.batch))))
+
+    def logits(self, points: Array, at: Array) -> Array:
+        parts = [self.space.logits(rows) for rows, _ in self._calls(points, at)]
+        logits = np.concatenate(parts, dtype=np.float64).reshape(len(at), -1)
+        if logits.shape[1] == 1:
+            logits = np.concatenate([np.zeros_like(logits), logits], axis=1)
+        if self.task is not None and logits.shape[1] != len(self.task.classes):
+            raise NotApplicableError(
+                "The model gives no score for each class, so nothing can guide a search. Export "
+                "it with its scores, or choose them with `output`."
+            )
+        return logits
+
+    def gradient(self, points: Array, at: Array, slope: Array) -> Array:
+        """The gradient of each row's logits, weighted by `slope` and summed."""
+        slope = slope[:, 1:] if self._single_logit else slope
+        vjp = self.space.gradients.vjp
+        parts = [vjp(rows, slope[part])[1] for rows, part in self._calls(points, at)]
+        gradient = np.concatenate(parts, dtype=self.clean.dtype).reshape(len(at), -1)
+        with np.errstate(over="ignore"):
+            gradient /= self.space.geometry.std.astype(gradient.dtype)
+        return gradient
+
+    def decide(self, points: Array, at: Array) -> Array:
+        """The classes that the untouched graph gives, and -1 where its output is not finite."""
+        assert self.task is not None
+        classes = []
+        for rows, _ in self._calls(points, at):
+            said = self.space.deployed.forward(rows, ["outputs", "predictions"])
+            with np.errstate(invalid="ignore"):
+                decided = self.task.decide(said["outputs"], said.get("predictions"), None)
+            classes.append(np.where(self._faulty(said["outputs"]), -1, decided))
+        return np.concatenate(classes)
+
+    def settle(self, points: Array, at: Array, threat: Threat) -> Array:
+        """Within the threat both as stored and as fed, after rounding to the model's type."""
+        clean = self.clean[at]
+        exact, fed = clean.astype(np.float64), self._as_fed(clean, at)
+        change = threat.project(points.astype(np.float64), exact) - exact
+        settled, wrong = clean, np.ones((len(at), 1), bool)
+        for retreat in _RETREATS:
+            settled = np.where(wrong, (exact + (1 - retreat) * change).astype(clean.dtype), settled)
+            wrong = threat.exceeded(settled - exact) | threat.exceeded(
+                self._as_fed(settled, at) - fed
+            )
+            if not wrong.any():
+                break
+        return np.asarray(settled)
+
+    @cached_property
+    def _single_logit(self) -> bool:
+        rows, _ = next(self._calls(self.clean[:1], np.arange(1)))
+        return bool(self.space.logits(rows).size == 1)
+
+    def _faulty(self, outputs: Array) -> Array:
+        if outputs.dtype.kind != "f":
+            return np.zeros(len(outputs), bool)
+        flat = outputs.reshape(len(outputs), -1)
+        if self.space.probe.network.head.form == "log_softmax":
+            flat = flat.max(axis=1, keepdims=True)  # The others may be the logarithm of zero.
+        return np.asarray(~np.isfinite(flat).all(axis=1))
+
+    def _as_fed(self, points: Array, at: Array) -> Array:
+        """What the model receives, in the units of input space."""
+        split = self.space.split
+        fed = split.normalise(self._inputs(points, at))[split.primary]
+        return np.asarray(fed.reshape(len(at), -1) * self.space.geometry.std)
+
+    def _inputs(self, points: Array, at: Array) -> dict[str, Array]:
+        inputs, primary = self.batch.inputs, self.space.split.primary
+        own = points.astype(self.clean.dtype, copy=False)
+        shaped = own.reshape(len(at), *inputs[primary].shape[1:])
+        return {name: shaped if name == primary else rows[at] for name, rows in inputs.items()}
+
+    def _calls(self, points: Array, at: Array) -> Iterator[tuple[Rows, slice]]:
+        for start in range(0, len(at), self.space.call_rows):
+            part = slice(start, start + self.space.call_rows)
+            yield self.space.split.normalise(self._inputs(points[part], at[part])), part
