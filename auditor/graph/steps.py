@@ -1,5 +1,7 @@
 """Everything between the input and the logits, as affine layers, activations and plain nodes."""
 
+from collections.abc import Callable
+
 import onnx_ir as ir
 
 from auditor.errors import NotApplicableError
@@ -12,6 +14,9 @@ from auditor.ops import Role, describe, rule_for
 Step = Affine | Activation | ir.Node
 """A plain node pools, moves elements about, or joins tensors (Add, Sum or Concat)."""
 
+Admits = Callable[[ir.Node], bool]
+"""Further plain nodes that a caller has rules for."""
+
 _POOLS = ("ReduceMean", "ReduceMax")
 _JOINS = ("Add", "Sum", "Concat")
 _PRODUCTS = ("Mul", "Div", "MatMul", "Gemm", "Einsum")
@@ -19,9 +24,9 @@ _UNLISTED = "is something other than a layer, an activation, pooling or a shortc
 _ELSEWHERE = "Judge this model with the checks that use data."
 
 
-def read_steps(network: Network) -> dict[ir.Value, Step]:
+def read_steps(network: Network, also: Admits = lambda _: False) -> dict[ir.Value, Step]:
     """Each step under its output, in the order that they run. No node on the way is left out."""
-    nodes, activations = require_readable(network)
+    nodes, activations = require_readable(network, also)
     if network.probe_failure is not None:
         raise NotApplicableError(
             f"The model's shapes could not be measured without data ({network.probe_failure}). "
@@ -49,7 +54,9 @@ def read_steps(network: Network) -> dict[ir.Value, Step]:
     return steps
 
 
-def require_readable(network: Network) -> tuple[list[ir.Node], dict[ir.Value, Activation]]:
+def require_readable(
+    network: Network, also: Admits = lambda _: False
+) -> tuple[list[ir.Node], dict[ir.Value, Activation]]:
     """The nodes that lead to the logits, and their activations by output. It needs no shapes."""
     model = network.model
     nodes = _leading_to(network.head.logits, model.graph, model.constants)
@@ -61,7 +68,9 @@ def require_readable(network: Network) -> tuple[list[ir.Node], dict[ir.Value, Ac
         if node in within:
             if within[node].slope is None:
                 faults[node] = "is an activation with no known Lipschitz constant"
-        elif not is_affine(node, model.constants) and (fault := _fault(node, model.constants)):
+        elif is_affine(node, model.constants) or also(node):
+            continue
+        elif fault := _fault(node, model.constants):
             faults[node] = fault
     if faults:  # The LSTM says more about a model than the Cast before it.
         node = min(faults, key=lambda node: faults[node] == _UNLISTED)

@@ -1,0 +1,55 @@
+"""Upper bounds from input space, where dividing by `std` is the model's first layer."""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from auditor.data import Preprocess
+from auditor.graph.affine import Affine
+from auditor.graph.flow import Flow, read_flow, row_elements
+from auditor.graph.network import Network
+from auditor.methods.lipschitz import Gain, UpperBounds, propagate
+from auditor.values import Array
+
+
+def upper_bounds(network: Network, preprocess: Preprocess) -> UpperBounds:
+    """From input space to the logits. Raises NotApplicableError, naming the node in the way.
+
+    Several inputs count as one long vector, so the bounds also hold when only one of them changes.
+    """
+    flow, std = read_flow(network), np.array(preprocess.std or (1.0,))
+    primary = primary_input(network, preprocess)
+    stretch = -math.log(std.min())
+    columns: dict[Affine, Array] = {}
+    if primary is not None and (columns := _folded(flow, network, primary, std)):
+        stretch = 0
+    start = {}
+    for value in flow.inputs:
+        gain = max(0, stretch) if primary is None else stretch * (value is primary)
+        start[value] = Gain(gain, gain)
+    return propagate(flow, network, start, columns)
+
+
+def primary_input(network: Network, preprocess: Preprocess) -> ir.Value | None:
+    """The input that preprocessing and `input_range` apply to, if that is settled."""
+    fed = (one for one in network.model.inputs if one.name not in preprocess.constants)
+    inputs = [one for one in fed if one.shape != ()]
+    floats = [one for one in inputs if one.dtype.kind == "f"]
+    names = [preprocess.input] if preprocess.input else [one.name for one in floats or inputs]
+    return next((value for value in network.model.graph.inputs if [value.name] == names), None)
+
+
+def _folded(flow: Flow, network: Network, primary: ir.Value, std: Array) -> dict[Affine, Array]:
+    """1/std for the columns of the first layer, where it is plain which column meets which."""
+    readers = [stage.operation for stage in flow.stages if primary in stage.inputs]
+    if len(std) == 1 or len(readers) != 1 or not isinstance(layer := readers[0], Affine):
+        return {}
+    if layer.kind == "dense" and layer.positions == 1:
+        return {layer: 1 / std} if row_elements(primary, network) == len(std) else {}
+    if layer.window is None or layer.window.groups > 1:
+        return {}
+    _, channels, *extent = network.tensor(primary).shape
+    if channels != len(std) or channels in extent:
+        return {}
+    return {layer: 1 / std.reshape(-1, *(1,) * len(extent))}
