@@ -14,6 +14,7 @@ from auditor.graph.backward import backpropagate, find_path, straight_through
 from auditor.graph.builder import Builder, name_of
 from auditor.graph.folded import dequantised
 from auditor.graph.tensors import Tensor
+from auditor.ops import MICROSOFT
 from auditor.ops.site import Tape
 from auditor.ops.terms import Term
 from auditor.values import Array
@@ -50,7 +51,6 @@ class Backward:
     gradient: str
     """Output, shaped like the tensor that it belongs to."""
     dtype: np.dtype[Any]
-    classes: int
     straight_through: tuple[str, ...]
 
 
@@ -67,8 +67,9 @@ def with_logits(model: ir.Model, logits: str) -> tuple[ir.Model, str]:
     copy = model.clone()
     build = Builder(copy)
     value = build[logits]
-    if (parameters := dequantised(value)) is not None and _is_integer(value):
-        value = build.op("DequantizeLinear", value, *parameters)
+    if (parameters := dequantised(value)) is not None:
+        domain = MICROSOFT if build.opset < 10 else ""
+        value = build.op("DequantizeLinear", value, *parameters, domain=domain)
     _keep(copy, build, [value])
     return copy, name_of(value)
 
@@ -93,10 +94,15 @@ def with_gradient(
     cotangent = fed if seed == "cotangent" else _away_from_target(scores, fed)
     cotangent = cotangent.reshape(sizes).transpose(np.argsort(order).tolist()) * step
     gradient = backpropagate(tape, path, cotangent) * (1 / _quantisation(tape, path.source)[0])
-    rounded = straight_through(tape, path)
+    names = Backward(
+        seed=name_of(fed.value),
+        logits=name_of(scores.value),
+        gradient=name_of(gradient.value),
+        dtype=scores.dtype,
+        straight_through=straight_through(tape, path),
+    )
     _keep(copy, build, [scores.value, gradient.value])
-    names = (name_of(term.value) for term in (fed, scores, gradient))
-    return copy, Backward(*names, dtype=scores.dtype, classes=classes, straight_through=rounded)  # type: ignore[misc]
+    return copy, names
 
 
 def _keep(model: ir.Model, build: Builder, outputs: list[ir.Value]) -> None:
@@ -104,10 +110,6 @@ def _keep(model: ir.Model, build: Builder, outputs: list[ir.Value]) -> None:
     for value in outputs:
         build.expose(value)
     RemoveUnusedNodesPass()(model)
-
-
-def _is_integer(value: ir.Value) -> bool:
-    return value.dtype is None or value.dtype.is_integer()
 
 
 def _rows_first(tape: Tape, value: ir.Value, batch_axis: int | None) -> tuple[list[int], list[int]]:

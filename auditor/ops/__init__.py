@@ -5,6 +5,7 @@ import onnx_ir as ir
 from auditor.ops import (
     activations,
     arithmetic,
+    attention,
     convolution,
     linear,
     normalisation,
@@ -21,6 +22,7 @@ from auditor.ops.rule import MICROSOFT, ML, Key, OpRule, Role
 _FAMILIES = (
     activations,
     arithmetic,
+    attention,
     convolution,
     linear,
     normalisation,

@@ -109,7 +109,11 @@ def _swish(default_alpha: float) -> OpRule:
 
 def _clip_vjp(at: Site) -> Term:
     """At a limit the gradient passes, so that an attack can leave the edge of the input range."""
-    return at.g * (1 - at.x.above(at.y) - at.x.below(at.y))
+    g = at.g
+    for index, name, beyond in [(1, "min", Term.below), (2, "max", Term.above)]:
+        if at.has(index) or name in at.node.attributes:
+            g = g * (1 - beyond(at.x, at.input(index) if at.has(index) else at.number(name, 0)))
+    return g
 
 
 def _gelu_vjp(at: Site) -> Term:

@@ -40,7 +40,10 @@ def _extreme(loses: Callable[[Term, Term], Term]) -> Vjp:
     """Operands that tie share the gradient."""
 
     def vjp(at: Site) -> Term:
-        wins = [1 - loses(at.input(index), at.y) for index in range(len(at.node.inputs))]
+        terms = [at.input(index) for index in range(len(at.node.inputs))]
+        # Not `y`: in a float16 model the runtime may round that but not the operands.
+        extreme = terms[0].op(at.node.op_type, *terms[1:])
+        wins = [1 - loses(term, extreme) for term in terms]
         return at.g * wins[at.index] / reduce(Term.__add__, wins)
 
     return vjp

@@ -10,14 +10,18 @@ from auditor.ops.site import Site
 from auditor.ops.terms import Term
 from auditor.ops.windows import window_of
 
+# The runtime's Conv works on blocks of 8 or 16 output channels, and wastes those left over.
+_FEWEST_CHANNELS = 8
+
 
 def through_convolution(at: Site, g: Term, weights: Term, shape: Sequence[int]) -> Term:
     """The gradient at the input of a convolution whose weights have the given shape."""
     window, group = window_of(at, shape[2:]), at.integer("group", 1)
     pads = np.concatenate([window.extent - 1 - window.before, window.extent - 1 - window.after])
-    if (window.strides > 1).any() or (pads < 0).any():
+    thin = group == 1 and shape[1] < _FEWEST_CHANNELS
+    if thin or (window.strides > 1).any() or (pads < 0).any():
         return window.spread(g, weights, group)
-    # The runtime's Conv is much faster than its ConvTranspose.
+    # Otherwise the runtime's Conv is much faster than its ConvTranspose.
     flipped = _flipped(weights, shape, group)
     return g.op(
         "Conv", flipped, group=group, pads=pads.tolist(), dilations=window.dilations.tolist()

@@ -13,7 +13,7 @@ from auditor.ops.terms import Term
 def _standardised(
     g: Term, x: Term, axes: Sequence[int], epsilon: float, *, centred: bool = True
 ) -> Term:
-    """Through z = (x - mean) / s, with s = sqrt(variance + epsilon): (g - mean g - z mean gz) / s."""
+    """Through z = (x - mean(x)) / s the gradient is (g - mean(g) - z mean(g z)) / s."""
     if centred:
         x = x - x.mean(axes)
     inverse = 1 / ((x * x).mean(axes) + epsilon).op("Sqrt")

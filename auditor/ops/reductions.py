@@ -31,6 +31,10 @@ class _Reduced:
     def _kept(self, term: Term) -> Term:
         return term if self.at.integer("keepdims", 1) else term.unsqueeze(self.axes)
 
+    def again(self) -> Term:
+        """`y`, exactly comparable with `x`. In float16 the runtime may round only one of them."""
+        return self.x.reduce(self.at.node.op_type, self.axes)
+
     def everywhere(self, term: Term) -> Term:
         shape = [1 if axis in self.axes else size for axis, size in enumerate(self.at.x_shape)]
         return self.at.expanded(term, shape)
@@ -62,8 +66,8 @@ def _product(r: _Reduced) -> Term:
 _REDUCTIONS: dict[str, Callable[[_Reduced], Term]] = {
     "Mean": _mean,
     "Sum": lambda r: r.everywhere(r.g),
-    "Max": lambda r: r.shared(1 - r.x.below(r.y)),
-    "Min": lambda r: r.shared(1 - r.x.above(r.y)),
+    "Max": lambda r: r.shared(1 - r.x.below(r.again())),
+    "Min": lambda r: r.shared(1 - r.x.above(r.again())),
     "Prod": _product,
     "L1": lambda r: r.g * r.x.sign(),
     "L2": lambda r: r.x * (r.g / r.y.or_one()),

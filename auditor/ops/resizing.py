@@ -19,6 +19,8 @@ def _resize(at: Site) -> Term:
         raise NoGradientError("it crops to a region")
     if at.text("keep_aspect_ratio_policy", "stretch") != "stretch":
         raise NoGradientError("it keeps the aspect ratio")
+    if at.x_shape == at.y_shape:
+        return at.g
     g, scales = at.g, _scales(at)
     for axis, size in enumerate(at.x_shape):
         if size != at.y_shape[axis] or (scales and scales[axis] != 1):
@@ -51,17 +53,17 @@ def _matrix(at: Site, size: int, resized: int, scale: float | None) -> Term:
     basis = (positions.reshape([-1, 1, 1, 1]) - positions).op("Abs").below(0.5)
     attributes = {name: a for name, a in at.node.attributes.items() if name != "axes"}
     nothing = np.zeros(0)
+    # The spare axis doubles, because the runtime skips a Resize that keeps the whole shape.
     if scale is None:
-        sizes = basis.integers([size, 1, 1, resized])
+        sizes = basis.integers([size, 1, 2, resized])
         result = basis.op("Resize", nothing, nothing, sizes, **attributes)
     elif "scales" in attributes:
-        result = basis.op(
-            "Upsample", mode=at.text("mode", "nearest"), scales=[1.0, 1.0, 1.0, scale]
-        )
+        mode = at.text("mode", "nearest")
+        result = basis.op("Upsample", mode=mode, scales=[1.0, 1.0, 2.0, float(scale)])
     else:
-        operands = [nothing] * (at.opset >= 11) + [np.array([1, 1, 1, scale])]
+        operands = [nothing] * (at.opset >= 11) + [np.array([1, 1, 2, scale])]
         result = basis.op(at.node.op_type, *operands, **attributes)
-    return result.reshape([size, resized]).transpose([1, 0])
+    return result.gather(0, axis=2).reshape([size, resized]).transpose([1, 0])
 
 
 RULES: dict[Key, OpRule] = {

@@ -56,7 +56,7 @@ class Tape:
 
     def free_axis(self, value: ir.Value) -> int | None:
         """The axis whose length changes with the number of rows."""
-        return self._measured(value).batch_axis if self.free and not value.const_value else None
+        return self._measured(value).batch_axis if self.free and value.const_value is None else None
 
     def sizes(self, value: ir.Value) -> list[int]:
         """The shape as Reshape takes it, with -1 for the free axis."""
@@ -71,7 +71,7 @@ class Tape:
         return self._read[value]
 
     def _measured(self, value: ir.Value) -> Measured:
-        if value.name not in self.tensors:
+        if value.name is None or value.name not in self.tensors:
             raise NoGradientError(f"'{value.name}' is not a tensor of ordinary numbers")
         return self.tensors[value.name]
 
@@ -138,7 +138,7 @@ class Site:
         return self.node.attributes.get_int(name, default)
 
     def integers(self, name: str, default: Sequence[int] = ()) -> list[int]:
-        return list(self.node.attributes.get_ints(name, None) or default)
+        return list(self.node.attributes.get_ints(name, ()) or default)
 
     def text(self, name: str, default: str) -> str:
         return self.node.attributes.get_string(name, default)

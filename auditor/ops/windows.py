@@ -37,7 +37,7 @@ class Window:
     def positions(self, axis: int) -> Array:
         """[places, kernel]: the positions under the window, some of them in the padding."""
         starts = np.arange(self.places[axis]) * self.strides[axis] - self.before[axis]
-        return np.add.outer(starts, np.arange(self.kernel[axis]) * self.dilations[axis])
+        return np.asarray(starts[:, None] + np.arange(self.kernel[axis]) * self.dilations[axis])
 
     def convolve(self, x: Term, weights: Term, group: int = 1, fill: float = 0.0) -> Term:
         """Slide `weights` over `x`, which is padded with `fill`."""

@@ -74,6 +74,8 @@ class Gradients:
         zeros = {s.input.name: np.zeros((1, *s.row_shape), s.input.dtype) for s in slots}
         self._measured: dict[_RowShapes, Measurements] = {}
         _, names = self._rewrite(zeros, "cotangent")
+        if probe.network.rows > 1 and self._batch_axis(zeros) is None:
+            raise NotApplicableError(f"'{wrt}' is shared by all rows, so no row has its own.")
         self.straight_through: tuple[str, ...] = names.straight_through
         """The nodes whose rounding the gradient ignores. Empty if the gradient is exact."""
 

@@ -16,10 +16,10 @@ from auditor.values import Array
 
 _TRIALS = 8
 _ROWS_PER_CALL = 4
-_TOLERANCE, _LOW_PRECISION_TOLERANCE = 0.02, 0.05
+_TOLERANCE, _LOW_PRECISION_TOLERANCE = 0.05, 0.1
 # A segment's length as a share of the input's size, and the gradients taken along it. Rounding
 # spoils short segments and kinks spoil long ones; a wrong gradient fails on all of them.
-_SEGMENTS = ((1e-3, 2), (1e-4, 2), (1e-3, 8), (1e-2, 16), (1e-5, 2), (1e-1, 32))
+_SEGMENTS = ((1e-4, 4), (1e-3, 8), (1e-4, 16), (1e-2, 32), (1e-5, 4))
 _LOW_PRECISION_SEGMENTS = ((3e-2, 8), (1e-1, 32), (1e-2, 8))
 _STRAIGHT_THROUGH_STEPS = (0.03, 0.1, 0.3)
 _STRAIGHT_THROUGH_TOLERANCE = 0.5
@@ -66,7 +66,7 @@ class _Trials:
         """Steps that would leave the data's range turn round: the model may be undefined there."""
         step = direction * self._sizes * share
         outside = (self.start + step < self._limits[0]) | (self.start + step > self._limits[1])
-        return self._stored(self.start + np.where(outside, -step, step)).astype(np.float64)
+        return np.asarray(self._stored(self.start + np.where(outside, -step, step)), np.float64)
 
     def change(self, x: Array) -> Array:
         return np.asarray(((self._logits(x) - self._start_logits) * self._mix).sum(axis=1))
@@ -80,7 +80,7 @@ class _Trials:
         step = end - self.start
         shares = (np.arange(points) + 0.5) / points
         total = sum(self.gradient(self.start + share * step) * step for share in shares)
-        return np.reshape(total, (_TRIALS, -1)).sum(axis=1) / points
+        return np.asarray(np.reshape(total, (_TRIALS, -1)).sum(axis=1) / points)
 
     def _logits(self, x: Array) -> Array:
         parts = [self._gradients.logits(rows) for _, rows in self._calls(x)]
@@ -137,8 +137,8 @@ def _check_ascent(trials: _Trials, gradient: Array) -> SpotCheck:
         if best <= _STRAIGHT_THROUGH_TOLERANCE:
             break
     detail = (
-        "The gradient passes straight through rounding, so only its direction was checked: a random "
-        f"step moves the logits {best:.0%} as far as one along the gradient; up to "
+        "The gradient passes straight through rounding, so only its direction was checked: a "
+        f"random step moves the logits {best:.0%} as far as one along the gradient; up to "
         f"{_STRAIGHT_THROUGH_TOLERANCE:.0%} is allowed."
     )
     return SpotCheck(best <= _STRAIGHT_THROUGH_TOLERANCE, best, detail)

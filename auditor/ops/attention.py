@@ -1,0 +1,65 @@
+"""Scaled dot-product attention as one operator."""
+
+import math
+
+import numpy as np
+
+from auditor.ops.rule import Derivative, Key, OpRule, Role
+from auditor.ops.site import NoGradientError, Site
+from auditor.ops.terms import Term
+
+_FAR_BELOW = -1e30
+_SWAP_LAST, _SWAP_HEADS = (0, 1, 3, 2), (0, 2, 1, 3)
+_UNDERSTOOD = {"is_causal", "scale", "q_num_heads", "kv_num_heads", "softmax_precision"}
+
+
+def _attention(at: Site) -> Term:
+    """y = softmax(scale q k' + mask) v, for each head."""
+    heads = _heads(at)
+    q, k, v, g = (_by_head(at, term, heads) for term in (*map(at.input, range(3)), at.g))
+    width = at.shape(0)[-1] // (heads if at.rank == 3 else 1)
+    scale = at.number("scale", 1 / math.sqrt(width))
+    weights = _weights(at, q @ k.transpose(_SWAP_LAST) * scale)
+    if at.index == 2:
+        result = weights.transpose(_SWAP_LAST) @ g
+    else:
+        g = g @ v.transpose(_SWAP_LAST)
+        g = (g - (g * weights).sum([3])) * weights * scale
+        result = g @ k if at.index == 0 else g.transpose(_SWAP_LAST) @ q
+    return result if at.rank == 4 else result.transpose(_SWAP_HEADS).reshape(at.x_sizes)
+
+
+def _heads(at: Site) -> int:
+    if any(at.has(index) for index in range(4, len(at.node.inputs))):
+        raise NoGradientError("it has a key-value cache")
+    for name, attribute in at.node.attributes.items():
+        if name not in _UNDERSTOOD and attribute.value not in (0, -1):
+            raise NoGradientError(f"it sets {name}")
+    if at.rank == 4:
+        heads, shared = at.shape(0)[1], at.shape(1)[1]
+    else:
+        heads, shared = at.integer("q_num_heads"), at.integer("kv_num_heads")
+    if heads != shared:
+        raise NoGradientError("its heads share keys")
+    return heads
+
+
+def _by_head(at: Site, term: Term, heads: int) -> Term:
+    """[rows, heads, tokens, width]."""
+    return term if at.rank == 4 else term.reshape([0, 0, heads, -1]).transpose(_SWAP_HEADS)
+
+
+def _weights(at: Site, scores: Term) -> Term:
+    if at.has(3):
+        is_switch = at.tape.dtype(at.operand(3)) == np.bool_
+        scores = scores + ((1 - at.input(3)) * _FAR_BELOW if is_switch else at.input(3))
+    if at.integer("is_causal"):
+        queries, keys = (scores.lift(np.arange(at.shape(index)[-2])) for index in (0, 1))
+        scores = scores + keys.above(queries.reshape([-1, 1])) * _FAR_BELOW
+    return scores.op("Softmax", axis=3)
+
+
+# Only its gradient is known: nothing else looks through it.
+RULES: dict[Key, OpRule] = {
+    ("", "Attention"): OpRule(Role.UNKNOWN, derivative=Derivative(_attention, (0, 1, 2))),
+}
