@@ -3,11 +3,23 @@
 from auditor.checks.attack import Attack
 from auditor.checks.capacity import Capacity
 from auditor.checks.check import Check
+from auditor.checks.clever import Clever
+from auditor.checks.corruption import Corruption
 from auditor.checks.coverage import Coverage
 from auditor.checks.performance import Performance
+from auditor.checks.sensitivity import Sensitivity
 from auditor.checks.weights import Weights
 
-CHECKS: tuple[type[Check], ...] = (Performance, Coverage, Capacity, Weights, Attack)
+CHECKS: tuple[type[Check], ...] = (
+    Performance,
+    Coverage,
+    Capacity,
+    Weights,
+    Attack,
+    Sensitivity,
+    Clever,
+    Corruption,
+)
 
 BY_TAG: dict[str, type[Check]] = {check.model_fields["check"].default: check for check in CHECKS}
 DEFAULT_TAGS = ("performance", "coverage", "capacity", "weights")

@@ -82,13 +82,16 @@ class Check(Settings):
     """The data that it cannot do without."""
     labelled: ClassVar[bool] = False
     """Whether it scores the model against the test labels."""
+    labels_optional: ClassVar[bool] = False
+    """Whether a `labelled` check also runs without labels, and so without a task."""
 
     def declared(self) -> Mapping[str, Quantity]:
         """Every metric that it can report with these settings."""
         return self.quantities
 
     def data_needed(self) -> str:
-        return f"{'labelled ' * self.labelled}{' and '.join(self.splits)} data" * bool(self.splits)
+        labelled = self.labelled and not self.labels_optional
+        return f"{'labelled ' * labelled}{' and '.join(self.splits)} data" * bool(self.splits)
 
     def require_data(self, subject: Subject) -> None:
         if missing := [split for split in self.splits if split not in subject.splits]:
@@ -98,7 +101,7 @@ class Check(Settings):
             )
         if self.labelled and subject.unscorable:
             raise NotApplicableError(subject.unscorable)
-        if self.labelled and subject.splits["test"].labels is None:
+        if self.labelled and not self.labels_optional and subject.splits["test"].labels is None:
             raise NotApplicableError(
                 "The test data has no labels. Name them with `data.test.labels`."
             )

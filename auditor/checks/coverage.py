@@ -1,11 +1,13 @@
 """How much of the network the test set exercises, relative to the reference set."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from auditor.checks.check import Check, Quantity, Subject
+from auditor.checks.derived import Damage, Inputs, Perturbation, account
 from auditor.errors import NotApplicableError
 from auditor.graph.layers import Layers
 from auditor.graph.network import Network
@@ -39,9 +41,16 @@ class Coverage(Check):
     """For NBC: how many standard deviations widen the reference range on each side."""
     samples: Count | None = None
     """Use only this many test rows."""
+    inputs: Inputs = "clean"
+    """The test rows as they are, attacked, both of those (`mixed`), or corrupted."""
+    attack: Perturbation | None = None
+    """For adversarial and mixed inputs."""
+    corruption: Damage | None = None
+    """For corrupted inputs."""
 
     title: ClassVar[str] = "Coverage"
     splits: ClassVar[tuple[str, ...]] = ("reference", "test")
+    labels_optional: ClassVar[bool] = True
     quantities: ClassVar[Mapping[str, Quantity]] = {
         "ksnac99": Quantity("K-SNAC 99", _TAIL.format(K99), headline=True),
         "ksnac95": Quantity("K-SNAC 95", _TAIL.format(K95)),
@@ -69,6 +78,19 @@ class Coverage(Check):
         ),
     }
 
+    @property
+    def labelled(self) -> bool:  # type: ignore[override]
+        """Only an attack uses the labels."""
+        return self.inputs in ("adversarial", "mixed")
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        if self.attack is not None and not self.labelled:
+            raise ValueError("`attack` needs `inputs: adversarial` or `inputs: mixed`")
+        if self.corruption is not None and self.inputs != "corrupted":
+            raise ValueError("`corruption` needs `inputs: corrupted`")
+        return self
+
     def require_model(self, network: Network) -> None:
         if network.layers.tapped:
             return
@@ -82,7 +104,7 @@ class Coverage(Check):
         )
 
     def needs(self, subject: Subject) -> Iterable[Statistic[Any]]:
-        layers, test = subject.network.layers, subject.unseen(self.samples)
+        layers, test = subject.network.layers, self._tested(subject)
         yield from (Moments(REFERENCE), Extrema(REFERENCE), Extrema(test))
         yield from (Activated(test, self.threshold), TopK(test, self.top_k))
         if any(layer.rectified for layer in layers.tapped):
@@ -91,19 +113,30 @@ class Coverage(Check):
             yield Sections(test, self.sections)
 
     def evaluate(self, subject: Subject, states: States) -> Result:
-        layers, test = subject.network.layers, subject.unseen(self.samples)
+        layers, test = subject.network.layers, self._tested(subject)
         scores = self._per_neuron(layers, test, states)
+        tested, findings = account(subject, test, states)
         return self.result(
             summary=(
-                f"{layers.neurons:,} neurons in {len(layers.tapped)} layers, on "
-                f"{subject.size(test):,} test inputs against {subject.size(REFERENCE):,} "
-                "reference inputs. Coverage describes the test set and grows with its size. A "
-                "higher score does not mean a more robust model."
+                f"{layers.neurons:,} neurons in {len(layers.tapped)} layers, on {tested} "
+                f"against {subject.size(REFERENCE):,} reference inputs. Coverage describes the "
+                "test set and grows with its size. A higher score does not mean a more robust "
+                "model."
             ),
             metrics=self._metrics(layers, scores, len(states[TopK(test, self.top_k)].patterns)),
-            findings=[Finding(level="note", message=note) for note in layers.notes],
+            findings=[Finding(level="note", message=note) for note in layers.notes] + findings,
             not_assessed=list(layers.not_assessed),
             views=[self._chart(layers, scores), self._table(layers, scores)],
+        )
+
+    def _tested(self, subject: Subject) -> Selection:
+        rows = subject.unseen(self.samples)
+        if self.inputs == "clean":
+            return rows
+        if self.inputs == "corrupted":
+            return (self.corruption or Damage()).rows(subject, rows)
+        return (self.attack or Perturbation()).rows(
+            subject, rows, with_clean=self.inputs == "mixed"
         )
 
     def _sections_fit(self, layers: Layers) -> bool:

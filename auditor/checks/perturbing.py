@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from scipy.special import stdtrit
+
 from auditor.checks.check import Subject
 from auditor.errors import NotApplicableError
 from auditor.graph.inputs import Slot
@@ -93,16 +95,33 @@ def extent_of(subject: Subject, rows: Selection) -> InputExtent:
     return InputExtent(subject.select(rows.split, max(subject.size(rows), _EXTENT_ROWS)))
 
 
-def range_findings(subject: Subject, limits: Range) -> Iterator[Finding]:
-    if subject.input_range is None:
+def range_findings(subject: Subject, limits: Range | None) -> Iterator[Finding]:
+    remedy = "Set `input_range` to the lowest and highest possible input."
+    if limits is None:
+        message = "There is no `input_range`, and the data suggests none, so nothing was clipped."
+        yield Finding(level="note", message=message, remedy=remedy)
+    elif subject.input_range is None:
         yield Finding(
             level="note",
             message=f"There is no `input_range`, so [{limits[0]:g}, {limits[1]:g}] was inferred "
             "from the test data, and changed inputs were kept within it. No bound relies on it.",
-            remedy="Set `input_range` to the lowest and highest possible input.",
+            remedy=remedy,
         )
 
 
-def share_interval(flags: Array, level: float) -> Interval:
-    low, high = clopper_pearson(int(flags.sum()), len(flags), level)
-    return Interval(low=low, high=high, level=level, method="Clopper-Pearson")
+def share_interval(shares: Array, level: float) -> Interval:
+    """Exact for flags. For rows that are partly right it is wider than it need be."""
+    total, rows = round(float(shares.sum()), 9), len(shares)
+    low = clopper_pearson(math.floor(total), rows, level)[0]
+    high = clopper_pearson(math.ceil(total), rows, level)[1]
+    method = "Clopper-Pearson" + ", counting each input once" * (shares.dtype != bool)
+    return Interval(low=low, high=high, level=level, method=method)
+
+
+def mean_interval(values: Array, level: float) -> Interval | None:
+    """For the mean of values that cannot be negative. None if they show no spread."""
+    if len(values) < 2 or not (deviation := values.std(ddof=1)):
+        return None
+    reach = stdtrit(len(values) - 1, (1 + level) / 2) * deviation / math.sqrt(len(values))
+    mean = values.mean()
+    return Interval(low=max(0, mean - reach), high=mean + reach, level=level, method="Student's t")

@@ -29,6 +29,16 @@ class InputExtent(Summary[Extent]):
         return earlier._replace(low=min(earlier.low, later.low), high=max(earlier.high, later.high))
 
 
+@dataclass(frozen=True)
+class PerRow(Summary[Records]):
+    """A few numbers for each row. Asking for the outputs has the engine refuse NaN in them."""
+
+    signals = frozenset({"outputs"})
+
+    def merge(self, earlier: Records, later: Records) -> Records:
+        return {name: pieces + later[name] for name, pieces in earlier.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class Example:
     row: int

@@ -8,7 +8,7 @@ from auditor.methods.robustness import losses
 from auditor.methods.robustness.ascent import apgd, ascend, fgsm, pgd
 from auditor.methods.robustness.search import Search, Victim
 from auditor.methods.robustness.square import square
-from auditor.methods.robustness.threat import Threat
+from auditor.methods.robustness.threat import Threat, lengths
 from auditor.values import Array
 
 
@@ -49,7 +49,7 @@ class Suite:
         rivals = np.argsort(-losses.others(logits, self.truth), axis=1, kind="stable")[:, :-1]
         if self.gradients:
             flags |= self._baselines(search, correct, logits)
-            self._apgd(search, at, rivals)
+            self._apgd(search, at, rivals, ratio=True)
             flags["gradients"] = correct & ~search.broken
         square(search, at, self.budget.queries, self.canvas)
         standing = correct & ~search.broken
@@ -65,10 +65,10 @@ class Suite:
         """FGSM and PGD each meet every correct row, so that their figures compare with others'."""
         everyone, alone = np.arange(len(correct)), self._search(search.threat)
         _, slope = losses.cross_entropy(logits, self.truth, self.truth)
-        flat = ~search.gradient(self.victim.clean, everyone, slope).any(axis=1)
+        flat = lengths(search.gradient(self.victim.clean, everyone, slope), "linf") == 0
         ascend(search, everyone[correct], fgsm())
         ascend(alone, everyone[correct], pgd(self.budget.steps))
-        flags: dict[str, Array] = {
+        flags = {
             "flat": flat,
             "fgsm": correct & ~search.broken & ~search.faulty,
             "pgd": correct & ~alone.broken & ~alone.faulty,
@@ -79,11 +79,11 @@ class Suite:
         search.faulty |= alone.faulty
         return flags
 
-    def _apgd(self, search: Search, at: Array, rivals: Array) -> None:
+    def _apgd(self, search: Search, at: Array, rivals: Array, *, ratio: bool) -> None:
         aims: list[tuple[losses.Loss, Array | None]] = [(losses.cross_entropy, None)]
         if rivals.shape[1] > 1:  # With two classes, every loss has the same direction.
             aims += [(losses.towards_rival, rival) for rival in rivals.T[: self.budget.targets]]
-            aims.append((losses.logit_ratio, None))
+            aims += [(losses.logit_ratio, None)] * ratio
         for stream, (loss, rival) in enumerate(aims * self.budget.restarts, 1):
             ascend(search, at, apgd(self.budget.steps, loss, stream), rival)
 
@@ -103,7 +103,7 @@ class Suite:
         search = self._search(replace(threat, epsilon=multiple * threat.epsilon))
         at = np.flatnonzero(rows)
         if self.gradients:
-            self._apgd(search, at, rivals)
+            self._apgd(search, at, rivals, ratio=False)
         if not self.trusted:
             square(search, at, self.budget.queries, self.canvas)
         return np.asarray(rows & ~search.broken & ~search.faulty)

@@ -1,0 +1,81 @@
+"""Settings that turn the test rows into adversarial, corrupted or mixed ones for a check."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from auditor.checks import perturbing
+from auditor.checks.check import Subject
+from auditor.data.geometry import geometry
+from auditor.errors import NotApplicableError
+from auditor.methods.robustness.allowance import describe, settle_range
+from auditor.methods.robustness.ascent import fgsm, pgd
+from auditor.methods.robustness.corruptions import Kind
+from auditor.report import Finding
+from auditor.stats.derived import Adversarial, Corrupted
+from auditor.stats.statistic import Selection, States
+from auditor.values import Count, Settings
+
+Severity = Annotated[Count, Field(le=5)]
+Inputs = Literal["clean", "adversarial", "mixed", "corrupted"]
+
+
+class Perturbation(perturbing.ThreatSettings):
+    """How adversarial inputs are made: against the labels, or without any the model's choices."""
+
+    method: Literal["pgd", "fgsm"] = "pgd"
+    steps: Count = 10
+    """For PGD."""
+
+    def rows(self, subject: Subject, rows: Selection, *, with_clean: bool) -> Selection:
+        task = perturbing.classifier_if_known(subject)
+        perturbing.require_float_input(subject)
+        schedule = pgd(self.steps) if self.method == "pgd" else fgsm()
+        allowance, extent = self.allowance(subject), perturbing.extent_of(subject, rows)
+        derivation = Adversarial(task, allowance, extent, schedule, subject.seed, with_clean)
+        return replace(rows, derivation=derivation)
+
+
+class Damage(Settings):
+    """How corrupted inputs are made."""
+
+    kind: Kind = "noise"
+    severity: Severity = 3
+    """From 1, the mildest, to 5."""
+
+    def rows(self, subject: Subject, rows: Selection) -> Selection:
+        return replace(rows, derivation=corrupted(subject, rows, self.kind, self.severity))
+
+
+def is_image(subject: Subject) -> bool:
+    return geometry(subject.splits["test"]).image
+
+
+def corrupted(subject: Subject, rows: Selection, kind: Kind, severity: int) -> Corrupted:
+    if not is_image(subject):
+        perturbing.require_float_input(subject)
+        if kind != "noise":
+            raise NotApplicableError(
+                f"`{kind}` needs images, and these rows are not. Use `noise`, or if they are "
+                "images set `preprocess.layout` and `preprocess.model_layout`."
+            )
+    extent = perturbing.extent_of(subject, rows)
+    return Corrupted(kind, severity, subject.input_range, extent, subject.seed)
+
+
+def account(subject: Subject, rows: Selection, states: States) -> tuple[str, list[Finding]]:
+    """Words for the rows, to follow "on", and what a reader must know about how they were made."""
+    size, made = subject.size(rows), rows.derivation
+    if isinstance(made, Adversarial):
+        threat = made.allowance.threat(states[made.extent])
+        limits = threat.low, threat.high
+        method = "FGSM" if made.schedule == fgsm() else "PGD"
+        count = f"{size:,} clean and {size:,}" if made.with_clean else f"{size:,}"
+        words = f"{count} adversarial test inputs, made by {method} at {describe(threat)},"
+    elif isinstance(made, Corrupted):
+        limits = settle_range(made.input_range, states[made.extent])
+        words = f"{size:,} test inputs, corrupted by {made.kind} at severity {made.severity},"
+    else:
+        return f"{size:,} test inputs", []
+    return words, list(perturbing.range_findings(subject, limits))
