@@ -32,12 +32,13 @@ def log_convolution_norm(kernel: Array, window: Window, extent: Sequence[int]) -
 
 
 def log_chain_factors(matrices: Sequence[Array]) -> list[float]:
-    """ECLipsE-Fast (Xu and Sivaranjani), for dense layers with slopes in [0, 1] between them.
+    """ECLipsE-Fast, for dense layers with slopes in [0, 1] between them.
 
     The factors multiply to a Lipschitz constant, and none exceeds its matrix's spectral norm.
     Each layer's M is divided by λ/2, which makes it 2I − T/λmax(T): between I and 2I at any depth.
     """
-    factors, root = [], None
+    factors: list[float] = []
+    root = None
     for number, matrix in enumerate(matrices, 1):
         if (top := float(max(matrix.max(), -matrix.min()))) == 0:
             return factors + [-math.inf] * (len(matrices) - len(factors))

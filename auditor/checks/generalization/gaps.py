@@ -1,0 +1,126 @@
+"""The bounds on the gap that come from the model alone: the graph walk and description length."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from auditor.checks.check import Subject
+from auditor.checks.generalization.heldout import unbounded_loss
+from auditor.checks.lipschitz.upper import primary_input
+from auditor.data import Preprocess
+from auditor.errors import NotApplicableError
+from auditor.graph.builder import name_of
+from auditor.graph.flow import read_flow, row_elements
+from auditor.graph.head import before_copies
+from auditor.methods.rademacher import Layer, Mode, Size, Walk, log_gap_at_one, scaling_layer, walk
+
+_BLOCK = 2**22
+NORMALISATION = "(mean and std)"
+
+
+@dataclass(frozen=True)
+class Loss:
+    formula: str
+    gamma: float
+    """Its Lipschitz constant in the L2 norm of the logits."""
+
+
+@dataclass(frozen=True)
+class Walked:
+    walks: dict[Mode, Walk]
+    log_gaps: dict[Mode, float]
+    """For one training sample."""
+    loss: Loss
+
+
+def walk_graph(subject: Subject, delta: float, margin: float, loss_bound: float | None) -> Walked:
+    network, flow = subject.network, read_flow(subject.network)
+    source, *others = flow.inputs
+    if others or source is not primary_input(network, subject.preprocess):
+        names = ", ".join(f"'{name_of(value)}'" for value in flow.inputs)
+        raise NotApplicableError(
+            f"The logits depend on {names}, but `input_range` covers only the preprocessed input."
+        )
+    inputs, outputs = row_elements(source, network), row_elements(flow.logits, network)
+    loss = _loss(subject, outputs, margin, loss_bound)
+    if subject.input_range is None:
+        raise NotApplicableError("Set `input_range` to the lowest and highest possible input.")
+    radius, walks = math.log(max(map(abs, subject.input_range))), dict[Mode, Walk]()
+    for mode in ("l2", "max"):
+        start = Size(radius + math.log(inputs) / 2 * (mode == "l2"))
+        if (first := _normalisation(subject.preprocess, inputs, mode)) is None:
+            walks[mode] = walk(flow, {source: start}, mode)
+            continue
+        found = walk(flow, {source: first.after(start)}, mode)
+        growth = {NORMALISATION: first.after(start).log_scale - start.log_scale, **found.growth}
+        walks[mode] = replace(found, caps=found.caps + first.caps, growth=growth)
+    gaps = {
+        mode: log_gap_at_one(
+            found, mode, inputs=inputs, outputs=outputs, gamma=loss.gamma, delta=delta
+        )
+        for mode, found in walks.items()
+    }
+    return Walked(walks, gaps, loss)
+
+
+def description_length(subject: Subject) -> int:
+    """The bytes of a zlib stream of everything that training can have chosen."""
+    codec = zlib.compressobj(1)
+    return sum(len(codec.compress(part)) for part in _description(subject)) + len(codec.flush())
+
+
+def _description(subject: Subject) -> Iterator[bytes]:
+    """Each file follows its length, so that the stream can be read in one way only."""
+    model = subject.network.model
+    for path in (model.path, *dict.fromkeys(model.external.files.values())):
+        yield path.stat().st_size.to_bytes(8)
+        yield from _blocks(path)
+    yield subject.network.head.output.encode() + b"\0"
+    yield subject.preprocess.model_dump_json(exclude_defaults=True, exclude={"config"}).encode()
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK):
+            yield block
+
+
+def _normalisation(preprocess: Preprocess, inputs: int, mode: Mode) -> Layer | None:
+    """It pays for its caps like any layer, since mean and std usually come from training data."""
+    if preprocess.mean is None and preprocess.std is None:
+        return None
+    mean, std = np.array(preprocess.mean or (0.0,)), np.array(preprocess.std or (1.0,))
+    if len(mean) != len(std) and min(len(mean), len(std)) > 1:
+        std = std.min(keepdims=True)  # One is for channels and the other for features.
+    scale, shift = np.broadcast_arrays(1 / std, mean / std)
+    return scaling_layer(scale, shift, math.ceil(inputs / len(scale)), mode)
+
+
+def _loss(subject: Subject, outputs: int, margin: float, loss_bound: float | None) -> Loss:
+    task = subject.task.name if subject.task else "regression" if loss_bound else "multiclass"
+    if task == "embedding":
+        raise NotApplicableError("An embedding model has no loss to bound.")
+    if task == "regression":
+        return _squared_loss(subject, outputs, loss_bound)
+    ramp = f"the margin loss clip(1 − margin/{margin:g}, 0, 1), where the margin is "
+    if task == "multilabel" or outputs == 1:
+        return Loss(ramp + "the least of the logits, each signed by its label", 1 / margin)
+    return Loss(ramp + "the true class's logit minus the largest other", math.sqrt(2) / margin)
+
+
+def _squared_loss(subject: Subject, outputs: int, loss_bound: float | None) -> Loss:
+    if loss_bound is None:
+        raise unbounded_loss()
+    head, graph = subject.network.head, subject.network.model.graph
+    names = [output.name for output in subject.network.model.outputs]
+    if before_copies(graph.outputs[names.index(head.output)]) is not before_copies(head.logits):
+        raise NotApplicableError(
+            f"The walk ends at '{name_of(head.logits)}', but the regression's error is measured "
+            f"after a further function of it, at '{head.output}'."
+        )
+    formula = f"the clipped squared error min(1, mean squared error / {loss_bound:g}²)"
+    return Loss(formula, 2 / (loss_bound * math.sqrt(outputs)))

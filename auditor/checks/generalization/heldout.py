@@ -1,0 +1,184 @@
+"""The bound from the test rows, and whether they really were held out."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from auditor.checks.check import REMAINDER, Subject
+from auditor.errors import AuditorError, DataError, NotApplicableError
+from auditor.methods.risk import error_bound, mean_bound
+from auditor.methods.task import Task
+from auditor.report import Assumption, Finding
+from auditor.stats.predictions import Predictions, Records, joined
+from auditor.stats.statistic import Observation, Selection, States, Statistic, Summary
+from auditor.values import Array
+
+_NO_REFERENCE = "There is no reference set, so overlap with the training data was not checked."
+
+
+@dataclass(frozen=True)
+class Digests(Summary[list[Array]]):
+    """A hash of each row's inputs, in input space. It does not run the model."""
+
+    signals = frozenset()
+
+    def summarise(self, seen: Observation, given: States) -> list[Array]:
+        hashes = [hashlib.sha256() for _ in range(len(seen.batch))]
+        for _, values in sorted(seen.batch.inputs.items()):
+            for digest, row in zip(hashes, values + 0, strict=True):  # Adding turns -0.0 into 0.0.
+                digest.update(row.tobytes())
+        return [np.array([digest.digest()[:16] for digest in hashes], "S16")]
+
+    def merge(self, earlier: list[Array], later: list[Array]) -> list[Array]:
+        return earlier + later
+
+
+@dataclass(frozen=True)
+class ReferencePredictions(Predictions):
+    """Nothing else reads the reference labels, so unusable ones must not end the audit."""
+
+    def summarise(self, seen: Observation, given: States) -> Records:
+        try:
+            return super().summarise(seen, given)
+        except (DataError, ValueError) as error:
+            raise NotApplicableError(f"The reference labels do not fit: {error}") from error
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    subject: Subject
+    delta: float
+    loss_bound: float | None
+
+    @property
+    def has_reference(self) -> bool:
+        """Half of the test set, set aside for want of a reference, is not training data."""
+        return "reference" in self.subject.splits and REMAINDER not in self.subject.splits
+
+    def needs(self) -> Iterator[Statistic[Any]]:
+        if "test" not in self.subject.splits:
+            return
+        names = ["test", *["reference"] * self.has_reference]
+        yield from (Digests(Selection(name)) for name in names)
+        for name in names:
+            try:
+                yield self._predictions(name)
+            except NotApplicableError:
+                continue
+
+    def bound(self, states: States) -> float:
+        losses = self._losses("test", states)
+        if self.has_reference and (shared := self.overlap(states)):
+            raise NotApplicableError(
+                f"{shared:,} of the {len(losses):,} test rows also occur in the reference set, so "
+                "they were not held out. Remove them, or pass a separate test set."
+            )
+        if self._task().name == "regression":
+            return mean_bound(float(losses.mean()), len(losses), self.delta)
+        return error_bound(int(losses.sum()), len(losses), self.delta)
+
+    def test_error(self, states: States) -> float:
+        return float(self._losses("test", states).mean())
+
+    def observed_gap(self, states: States) -> float:
+        error = self.test_error(states)
+        if not self.has_reference:
+            raise NotApplicableError("It needs the labelled training data: pass --reference.")
+        return error - float(self._losses("reference", states).mean())
+
+    def overlap(self, states: States) -> int:
+        self._require_test()
+        if not self.has_reference:
+            raise NotApplicableError(_NO_REFERENCE)
+        return int(np.isin(_digests("test", states), _digests("reference", states)).sum())
+
+    def findings(self, states: States) -> Iterator[Finding]:
+        if "test" not in self.subject.splits:
+            return
+        if not self.has_reference:
+            remedy = "Pass the training data with --reference."
+            yield Finding(level="note", message=_NO_REFERENCE, remedy=remedy)
+        elif shared := self.overlap(states):
+            yield Finding(
+                level="warning",
+                message=f"{shared:,} test rows also occur in the reference set. If the model was "
+                "trained on them, every result on the test set flatters it.",
+                remedy="Remove them from the test set.",
+            )
+
+    def assumptions(self, states: States) -> Iterator[Assumption]:
+        if "test" not in self.subject.splits:
+            return
+        digests = _digests("test", states)
+        repeats = len(digests) - len(np.unique(digests))
+        yield Assumption(
+            statement="Held-out bound: the test rows are independent draws from the data that "
+            "the model will meet.",
+            holds=None,
+            detail=f"{repeats:,} of them repeat another test row." * bool(repeats),
+        )
+        shared = self.overlap(states) if self.has_reference else 0
+        yield Assumption(
+            statement="Held-out bound: the test rows played no part in training, tuning or "
+            "choosing the model.",
+            holds=False if shared else None,
+            detail=f"{shared:,} occur in the reference set." if shared else self._searched(),
+        )
+
+    def _searched(self) -> str:
+        if not self.has_reference:
+            return _NO_REFERENCE
+        summary = self.subject.splits["reference"].summary()
+        unread = max(summary.available_rows, self.subject.training_size or 0) - summary.rows
+        return (
+            f"None occurs among the {summary.rows:,} reference rows. "
+            + f"Another {unread:,} training or reference rows were not checked. " * (unread > 0)
+            + "Only exact copies are detected."
+        )
+
+    def _losses(self, split: str, states: States) -> Array:
+        request = self._predictions(split)
+        columns = joined(states[request])
+        if request.task.name == "regression":
+            assert self.loss_bound is not None
+            return np.minimum(1, np.sqrt(columns["squared"]) / self.loss_bound) ** 2
+        wrong = columns["truth"] != columns["predicted"]
+        return np.asarray(wrong.reshape(len(wrong), -1).any(axis=1))
+
+    def _predictions(self, split: str) -> Predictions:
+        task = self._task()
+        if self.subject.splits[split].labels is None:
+            raise NotApplicableError(
+                f"The {split} data has no labels. Name them with `data.{split}.labels`."
+            )
+        return (Predictions if split == "test" else ReferencePredictions)(Selection(split), task)
+
+    def _task(self) -> Task:
+        self._require_test()
+        subject, task = self.subject, self.subject.task
+        if subject.unscorable:
+            raise NotApplicableError(subject.unscorable)
+        if task is None and subject.splits["test"].labels is None:
+            raise NotApplicableError("The test data has no labels. Name `data.test.labels`.")
+        if task is None or task.name == "embedding":
+            raise NotApplicableError("An embedding model makes no prediction to score.")
+        if task.name == "regression" and self.loss_bound is None:
+            raise unbounded_loss()
+        return task
+
+    def _require_test(self) -> None:
+        if "test" not in self.subject.splits:
+            raise NotApplicableError("It needs labelled test data: pass --test.")
+
+
+def unbounded_loss() -> AuditorError:
+    return NotApplicableError(
+        "A regression's loss is unbounded. Set `loss_bound` to the error at which it is clipped."
+    )
+
+
+def _digests(split: str, states: States) -> Array:
+    return np.concatenate(states[Digests(Selection(split))])
