@@ -6,6 +6,8 @@ from auditor.checks.check import Check
 from auditor.checks.clever import Clever
 from auditor.checks.corruption import Corruption
 from auditor.checks.coverage import Coverage
+from auditor.checks.generalization import Generalization
+from auditor.checks.lipschitz import Lipschitz
 from auditor.checks.performance import Performance
 from auditor.checks.sensitivity import Sensitivity
 from auditor.checks.weights import Weights
@@ -15,6 +17,8 @@ CHECKS: tuple[type[Check], ...] = (
     Coverage,
     Capacity,
     Weights,
+    Generalization,
+    Lipschitz,
     Attack,
     Sensitivity,
     Clever,
