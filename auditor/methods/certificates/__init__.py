@@ -1,0 +1,1 @@
+"""Proofs that a decision holds throughout a neighbourhood: intervals, CROWN and Lipschitz."""

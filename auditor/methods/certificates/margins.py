@@ -1,0 +1,51 @@
+"""By how much a row's class stays ahead of the others, and how much is enough."""
+
+import math
+
+import numpy as np
+
+from auditor.methods.certificates.circuit import Circuit
+from auditor.methods.certificates.propagation import Method, lower_bounds
+from auditor.methods.certificates.region import Region
+from auditor.methods.robustness.threat import Norm
+from auditor.values import Array
+
+ROUNDING_MARGIN, AGREEMENT = 1e-3, 2e-4
+"""Shares of `magnitude`: the lead that a proof must leave, and the error allowed in a score."""
+
+
+def magnitude(scores: Array) -> float:
+    """Never below 1, since a softmax or sigmoid rounds a tiny lead to a tie."""
+    return max(1.0, float(np.abs(scores).max()))
+
+
+def clean_margin(scores: Array, truth: int, cut: float = 0.0) -> float:
+    """A lone score chooses class 1 when it exceeds `cut`."""
+    if len(scores) == 1:
+        return float(scores[0] - cut) * (2 * truth - 1)
+    return float(scores[truth] - np.delete(scores, truth).max())
+
+
+def proved_margin(
+    circuit: Circuit, region: Region, truth: int, method: Method, cut: float = 0.0
+) -> float:
+    """A lower bound on `clean_margin` throughout the region."""
+    if (width := circuit.sizes[-1]) == 1:
+        sign = 2 * truth - 1
+        return float(lower_bounds(circuit, region, np.array([[sign]]), method)[0] - sign * cut)
+    differences = -np.delete(np.eye(width, dtype=np.int8), truth, axis=0)
+    differences[:, truth] = 1
+    return float(lower_bounds(circuit, region, differences, method).min())
+
+
+def lipschitz_fall(
+    log_l2: float, log_linf: float, norm: Norm, epsilon: float, inputs: int, scores: int
+) -> float:
+    """How far any margin can fall within epsilon, given the logarithms of the two constants.
+
+    A difference of two scores moves by at most √2 times their L2 change, or twice their L∞ change.
+    """
+    pair = math.log(min(scores, 2))
+    diagonal = math.log(inputs) / 2 if norm == "linf" else 0.0
+    log_fall = math.log(epsilon) + min(log_l2 + pair / 2 + diagonal, log_linf + pair)
+    return math.exp(log_fall) if log_fall < 700 else math.inf

@@ -1,0 +1,174 @@
+"""From a network to a circuit. Every node on the way to the logits is read, or refused by name."""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from auditor.errors import NotApplicableError
+from auditor.graph.activations import Activation
+from auditor.graph.affine import Affine
+from auditor.graph.builder import name_of
+from auditor.graph.inputs import Slot
+from auditor.graph.network import Network
+from auditor.graph.steps import Step, is_pooling, read_steps, refusal
+from auditor.methods.certificates import geometry
+from auditor.methods.certificates.circuit import Circuit
+from auditor.methods.certificates.curves import RELU, Curve, Kinked, Sampled, Squashing
+from auditor.methods.certificates.wiring import FOREIGN, ZERO, UnwirableError, View, Wiring
+from auditor.values import Array
+
+# A formula in several nodes may have constants that are slightly off those of its name.
+_SLOPE_ALLOWANCE = 1.05
+
+
+def read_circuit(network: Network, slot: Slot) -> Circuit:
+    """From one flat row of `slot`, as the model is fed it, to that row's logits."""
+    steps = read_steps(network)
+    reader = _Reader(network, slot)
+    for output, step in steps.items():
+        try:
+            reader.read(output, step)
+        except UnwirableError as fault:
+            node = step if isinstance(step, ir.Node) else step.nodes[0]
+            raise refusal(node, str(fault)) from None
+    return reader.finish()
+
+
+class _Reader:
+    def __init__(self, network: Network, slot: Slot) -> None:
+        self._network, width = network, math.prod(slot.row_shape)
+        self._wiring = Wiring(width)
+        index = np.full((network.rows, *slot.row_shape), FOREIGN, np.int32)
+        index[0] = np.arange(width).reshape(slot.row_shape)
+        index = index[0] if slot.batch_axis is None else np.moveaxis(index, 0, slot.batch_axis)
+        self._views = {slot.input.name: View(0, index)}
+
+    def read(self, output: ir.Value, step: Step) -> None:
+        tensor = self._network.tensor(output)
+        if tensor.dtype not in (np.float32, np.float64) or 0 in tensor.shape:
+            raise UnwirableError("gives something other than float32 or float64 values")
+        if isinstance(step, Affine):
+            view = self._affine(step)
+        elif isinstance(step, Activation):
+            view = self._wiring.bend(self._view(step.input), _curve(step, self._network))
+        else:
+            view = self._node(step, tensor.shape)
+        if view.places.size != math.prod(tensor.shape):
+            raise UnwirableError("repeats its input")
+        self._views[name_of(output)] = View(view.vector, view.places.reshape(tensor.shape))
+
+    def finish(self) -> Circuit:
+        name = name_of(self._network.head.logits)
+        view = self._views.get(name)
+        if (
+            view is None
+            or np.count_nonzero(view.places >= 0) * self._network.rows != view.places.size
+        ):
+            raise NotApplicableError(
+                f"The scores '{name}' do not come from each row of the input alone. Choose the "
+                "class scores with `output`."
+            )
+        return self._wiring.finish(view)
+
+    def _view(self, value: ir.Value | None) -> View:
+        name = "" if value is None else name_of(value)
+        if name not in self._views:
+            raise UnwirableError(f"reads '{name}', a second input or another node's inner value")
+        return self._views[name]
+
+    def _affine(self, layer: Affine) -> View:
+        view, weights = self._view(layer.input), layer.weights()
+        if layer.kind == "scaling":
+            index = view.places.reshape(self._network.tensor(layer.output).shape)
+            scale, shift = (a.reshape(layer.channel_shape) for a in (weights.kernel, weights.bias))
+            return self._wiring.combine(
+                View(view.vector, index[..., None]), scale[..., None], shift
+            )
+        read = self._dense if layer.kind == "dense" else self._convolution
+        vector, index = read(layer, view, weights.kernel, weights.bias)
+        for move in layer.moves:
+            assert move.inputs[0] is not None
+            index = index.reshape(self._network.tensor(move.inputs[0]).shape)
+            index = geometry.moved(move, index, self._network)
+        return View(vector, index)
+
+    def _dense(self, layer: Affine, view: View, kernel: Array, bias: Array) -> View:
+        assert layer.input_axis is not None
+        rows = View(view.vector, np.moveaxis(view.places, layer.input_axis, -1)[..., None, :])
+        taps = np.ascontiguousarray(kernel.T)[None, None]
+        vector, index = self._wiring.convolve(rows, taps, bias, np.zeros((1, 1), np.int64))
+        index = index[..., 0, :]
+        return View(vector, index.swapaxes(-1, -2) if len(layer.channel_shape) == 2 else index)
+
+    def _convolution(self, layer: Affine, view: View, kernel: Array, bias: Array) -> View:
+        window, shape = layer.window, view.places.shape
+        assert window is not None
+        places = self._network.tensor(layer.nodes[0].outputs[0]).shape[2:]
+        reads = geometry.window_reads(window, shape[2:], places)
+        grouped = kernel.reshape(window.groups, -1, kernel.shape[1], reads.shape[1])
+        taps = np.ascontiguousarray(grouped.transpose(0, 3, 2, 1))
+        rows = View(view.vector, view.places.reshape(*shape[:2], -1).swapaxes(1, 2))
+        vector, index = self._wiring.convolve(rows, taps, bias, reads)
+        return View(vector, index.swapaxes(1, 2))
+
+    def _node(self, node: ir.Node, shape: tuple[int, ...]) -> View:
+        wiring, network = self._wiring, self._network
+        if node.op_type in ("Add", "Sum"):
+            views = map(self._view, node.inputs)
+            return wiring.add([View(v.vector, np.broadcast_to(v.places, shape)) for v in views])
+        if node.op_type == "Concat":
+            return self._concat(node)
+        vector, index = self._view(node.inputs[0])
+        if is_pooling(node):
+            table, divisors = geometry.pooled(node, index, network)
+            if "Max" in node.op_type:
+                return wiring.maximum(View(vector, table))
+            return wiring.combine(View(vector, table), 1 / divisors)
+        if node.op_type == "Pad":
+            return wiring.combine(View(vector, geometry.padded(node, index, network)[..., None]), 1)
+        return View(vector, geometry.moved(node, index, network))
+
+    def _concat(self, node: ir.Node) -> View:
+        """The sum of the operands, each with zeros where the others go."""
+        views, axis = (
+            [self._view(value) for value in node.inputs],
+            node.attributes.get_int("axis", 1),
+        )
+        blanks = [np.where(view.places < 0, FOREIGN, ZERO) for view in views]
+        parts = [
+            View(view.vector, np.concatenate([*blanks[:i], view.places, *blanks[i + 1 :]], axis))
+            for i, view in enumerate(views)
+        ]
+        return self._wiring.add(parts)
+
+
+def _curve(activation: Activation, network: Network) -> Curve:
+    """Exact shapes go by the operator and its constants, never by a resemblance."""
+    function, node = activation.function, activation.nodes[0]
+    if function is None or activation.slope is None:
+        raise UnwirableError("is an activation with no known formula")
+    if not (
+        np.isfinite(function(np.array([-1.0, 0, 1]))).all() and math.isfinite(activation.slope)
+    ):
+        raise UnwirableError("has a constant that is NaN or infinite")
+    number = node.attributes.get_float
+    match node.op_type if len(activation.nodes) == 1 else None:
+        case "Relu":
+            return RELU
+        case "LeakyRelu":
+            return Kinked(function, (0.0,))
+        case "Clip" | "Max":
+            limits = [
+                number("min"),
+                number("max"),
+                *map(network.model.constants.scalar, node.inputs),
+            ]
+            return Kinked(function, tuple(limit for limit in limits if limit is not None))
+        case "HardSigmoid" if alpha := number("alpha", 0.2):
+            return Kinked(function, tuple((end - number("beta", 0.5)) / alpha for end in (0, 1)))
+        case "Sigmoid":
+            return Squashing(function, steepest=0.25, rate=0.5)
+        case "Tanh":
+            return Squashing(function, steepest=1, rate=1)
+    return Sampled(function, activation.slope * _SLOPE_ALLOWANCE)

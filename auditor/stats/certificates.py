@@ -1,0 +1,159 @@
+"""How far each row's class is proved to stay ahead."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from auditor.errors import ModelError
+from auditor.graph.decision import Decision, find_decision
+from auditor.graph.inputs import Slot
+from auditor.methods.certificates import margins
+from auditor.methods.certificates.circuit import Circuit
+from auditor.methods.certificates.reading import read_circuit
+from auditor.methods.certificates.region import Region
+from auditor.methods.robustness.allowance import Allowance
+from auditor.methods.task import Task
+from auditor.stats.attacks import InputExtent
+from auditor.stats.predictions import Records
+from auditor.stats.statistic import Observation, States, Statistic, Summary
+from auditor.values import Array
+
+_UNTRUSTED = (
+    "A proof about the one would say nothing about the other, so nothing is certified. Either the "
+    "model is very sensitive to rounding, or the auditor misreads it, which is worth reporting."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Proofs:
+    neurons: int
+    records: Records
+
+
+@dataclass(frozen=True)
+class Certificates(Summary[Proofs]):
+    """Records each source `row`, and whether the untouched model gets it `correct`, with:
+
+    - `clean`: the true class's lead over the next at the input itself.
+    - `interval` and `crown`: lower bounds on that lead throughout the region, or -inf. CROWN is
+      never looser than intervals, so it runs only where they fall short.
+    - `needed`: the lead that a proof must exceed, to allow for rounding.
+    - `disagreement`: the circuit's error in the scores, as a share of their magnitude.
+    """
+
+    task: Task
+    allowance: Allowance
+    extent: InputExtent
+    crown_neurons: int
+
+    signals = frozenset({"outputs"})
+    activity = "certify"
+    batch_rows = 16
+
+    @property
+    def needs(self) -> tuple[Statistic[Any], ...]:
+        return (self.extent,)
+
+    def summarise(self, seen: Observation, given: States) -> Proofs:
+        decision, target, split = (
+            find_decision(seen.network),
+            seen.target(self.task),
+            seen.space.split,
+        )
+        circuit = read_circuit(decision.network, _primary_slot(seen))
+        epsilon = self.allowance.threat(given[self.extent]).epsilon
+        fed = split.normalise(seen.batch.inputs)[split.primary].reshape(len(seen.batch), -1)
+        scores = np.array([circuit.evaluate(row)[-1] for row in fed])
+        disagreement = _disagreement(scores, _runtime_scores(seen, decision), seen)
+        truth, cut = target.truth(), self._cut(decision)
+        decided = target.decide(target.clean, np.arange(len(truth)))
+        rows = []
+        for i, clean in enumerate(target.clean):
+            _require_same_decision(scores[i], decided[i], cut, _row_name(seen, i))
+            region = Region.around(
+                clean,
+                self.allowance.norm,
+                epsilon,
+                self.allowance.input_range,
+                fed=fed[i],
+                std=seen.space.geometry.std,
+            )
+            rows.append(self._prove(circuit, region, scores[i], int(truth[i]), cut))
+        columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        columns |= {
+            "row": seen.batch.rows,
+            "correct": decided == truth,
+            "disagreement": disagreement,
+        }
+        return Proofs(circuit.neurons, {name: [column] for name, column in columns.items()})
+
+    def merge(self, earlier: Proofs, later: Proofs) -> Proofs:
+        records = {name: pieces + later.records[name] for name, pieces in earlier.records.items()}
+        return replace(earlier, records=records)
+
+    def _prove(
+        self, circuit: Circuit, region: Region, scores: Array, truth: int, cut: float
+    ) -> dict[str, float]:
+        needed = margins.ROUNDING_MARGIN * margins.magnitude(scores)
+        clean, interval, crown = margins.clean_margin(scores, truth, cut), -np.inf, -np.inf
+        if clean > needed:
+            interval = crown = margins.proved_margin(circuit, region, truth, "interval", cut)
+            if interval <= needed and circuit.neurons <= self.crown_neurons:
+                crown = margins.proved_margin(circuit, region, truth, "crown", cut)
+        return {"clean": clean, "interval": interval, "crown": crown, "needed": needed}
+
+    def _cut(self, decision: Decision) -> float:
+        """What a lone score must exceed to choose class 1, given how the task reads the output."""
+        if decision.width > 1 or decision.paired:
+            return 0.0
+        cut = {"probabilities": 0.5, "log_probabilities": math.log(0.5)}.get(self.task.scores, 0.0)
+        if decision.squashed and cut != 0.5:
+            raise ModelError(
+                "The output comes from a sigmoid, but is not taken as a probability, so every "
+                "input gets the same class. Set `output_kind: probabilities`."
+            )
+        return 0.0 if decision.squashed else cut
+
+
+def _primary_slot(seen: Observation) -> Slot:
+    split = seen.space.split
+    return next(slot for slot in split.slots if slot.input.name == split.primary)
+
+
+def _runtime_scores(seen: Observation, decision: Decision) -> Array:
+    space = seen.space
+    if decision.network is not seen.network:
+        space = replace(space, probe=replace(space.probe, network=decision.network))
+    logits = replace(seen, space=space).target().logits
+    both = logits(seen.target().clean, np.arange(len(seen.batch)))
+    return both[:, 1:] if decision.width == 1 else both
+
+
+def _disagreement(own: Array, runtime: Array, seen: Observation) -> Array:
+    with np.errstate(invalid="ignore"):
+        shares = np.abs(own - runtime).max(axis=1) / [margins.magnitude(row) for row in own]
+    for row in np.flatnonzero(~(shares <= margins.AGREEMENT))[:1]:
+        raise ModelError(
+            f"For {_row_name(seen, row)}, the auditor's own reading of the model gives scores that "
+            f"differ from onnxruntime's by {shares[row]:.2g} of their size, where "
+            f"{margins.AGREEMENT:g} is allowed. {_UNTRUSTED}"
+        )
+    return np.asarray(shares)
+
+
+def _require_same_decision(scores: Array, decided: int, cut: float, row: str) -> None:
+    own = int(scores[0] > cut) if len(scores) == 1 else int(scores.argmax())
+    clear = margins.clean_margin(scores, own, cut) > margins.ROUNDING_MARGIN * margins.magnitude(
+        scores
+    )
+    if clear and own != decided:
+        raise ModelError(
+            f"For {row}, the auditor's own reading of the model chooses another class than "
+            f"onnxruntime does. {_UNTRUSTED}"
+        )
+
+
+def _row_name(seen: Observation, index: int) -> str:
+    return seen.space.split.row_name(int(seen.batch.rows[index]))
