@@ -88,6 +88,7 @@ class Clever(Check):
             metrics={norm: self._metric(norm, scores) for norm in NORMS},
             findings=[*_findings(scores), *perturbing.range_findings(subject, limits)],
             assumptions=[_CLASSIFIER] if request.task is None else [],
+            not_assessed=perturbing.unchanged_inputs(subject),
             views=[_table(scores, radii)],
         )
 

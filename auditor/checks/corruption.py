@@ -99,6 +99,7 @@ class Corruption(Check):
             f"{damage}.{scale}",
             metrics=self._metrics(flags["clean"], correct, kinds),
             findings=list(perturbing.range_findings(subject, limits)),
+            not_assessed=perturbing.unchanged_inputs(subject),
             views=[_chart(flags["clean"], correct, kinds, severities)],
         )
 

@@ -58,6 +58,15 @@ def require_float_input(subject: Subject) -> None:
         raise NotApplicableError(f"The input {primary} takes discrete values, {_DISCRETE}")
 
 
+def unchanged_inputs(subject: Subject) -> list[str]:
+    test = subject.splits["test"]
+    return [
+        f"Changes to the input '{slot.input.name}': only '{test.primary}' was changed."
+        for slot in test.slots
+        if slot.input.name != test.primary
+    ]
+
+
 def classifier(subject: Subject) -> Task:
     task = subject.task
     if task is None or not task.single_label:

@@ -67,6 +67,7 @@ class Sensitivity(Check):
                 "median_sensitivity": self.quantities["median_sensitivity"].of(np.median(sizes)),
             },
             findings=findings,
+            not_assessed=perturbing.unchanged_inputs(subject),
             views=[
                 Histogram(
                     title="Sensitivity of each input",

@@ -113,6 +113,7 @@ class Attack(perturbing.ThreatSettings, Check):
                 *strength.findings(attacked.gradients, flags, weaknesses, self.allow_weak),
                 *perturbing.range_findings(subject, (threat.low, threat.high)),
             ],
+            not_assessed=perturbing.unchanged_inputs(subject),
             views=views.views(request, attacked, flags),
         )
 

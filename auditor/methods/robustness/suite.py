@@ -50,7 +50,7 @@ class Suite:
         if self.gradients:
             flags |= self._baselines(search, correct, logits)
             self._apgd(search, at, rivals, ratio=True)
-            flags["gradients"] = correct & ~search.broken
+            flags["gradients"] = correct & ~search.broken & ~search.faulty
         square(search, at, self.budget.queries, self.canvas)
         standing = correct & ~search.broken
         flags |= {"broken": search.broken, "faulty": standing & search.faulty}
