@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg import eigvalsh
+from scipy.sparse.linalg import svds
 
 from auditor.values import Array
 
 _CHUNK = 2**22  # Bounds the temporary copies of a huge matrix.
+_LARGEST_DENSE_EIGENPROBLEM = 1024  # Its cost is cubic: minutes at a width of 8,192.
 
 
 def log(x: float) -> float:
@@ -58,10 +60,15 @@ def log_printed_convolution_norms(
 
 
 def log_spectral_norm(matrix: Array) -> float:
+    """For indices only: on a large matrix, Lanczos iteration approaches it from below."""
     top = float(max(matrix.max(), -matrix.min()))
     if top == 0:
         return -math.inf
     wide = (matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T) / top
+    if len(wide) > _LARGEST_DENSE_EIGENPROBLEM:
+        start = np.random.default_rng(0).standard_normal(len(wide))
+        (largest,) = svds(wide, k=1, v0=start, tol=1e-4, return_singular_vectors=False)
+        return math.log(top) + math.log(largest)
     last = len(wide) - 1
     largest = eigvalsh(wide @ wide.T, subset_by_index=(last, last))[0]
     return math.log(top) + math.log(largest) / 2

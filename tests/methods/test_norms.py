@@ -35,3 +35,8 @@ def test_extreme_weights_neither_overflow_nor_vanish(size):
     expected = pytest.approx(math.log(size) + math.log(3))
     assert norms.log_layer_norm(matrix, np.zeros(3), 1, 2, 2) == expected
     assert norms.log_spectral_norm(matrix) == expected
+
+
+def test_the_spectral_norm_of_a_large_matrix():
+    matrix = np.random.default_rng(0).normal(size=(1100, 1030))
+    assert np.exp(norms.log_spectral_norm(matrix)) == pytest.approx(np.linalg.norm(matrix, 2))
