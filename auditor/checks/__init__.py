@@ -2,6 +2,7 @@
 
 from auditor.checks.attack import Attack
 from auditor.checks.capacity import Capacity
+from auditor.checks.certify import Certify
 from auditor.checks.check import Check
 from auditor.checks.clever import Clever
 from auditor.checks.corruption import Corruption
@@ -20,6 +21,7 @@ CHECKS: tuple[type[Check], ...] = (
     Generalization,
     Lipschitz,
     Attack,
+    Certify,
     Sensitivity,
     Clever,
     Corruption,
