@@ -28,7 +28,11 @@ from auditor.values import Array
 SAMPLE_ROWS = 5
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 # Relative to the largest value. Reordered float32 sums stay well below the first.
-_TOLERANCE, _LOW_PRECISION_TOLERANCE = 2e-4, 2e-2
+_TOLERANCE, _COARSE_TOLERANCE = 2e-4, 2e-2
+_TAPS_ROUND_DIFFERENTLY = (
+    "This model computes in low precision, and exposing its layers can change how it rounds. "
+    "Neuron values come from the exposed copy; predictions come from the untouched graph."
+)
 
 
 def open_original(model: Model, provider: str) -> Session:
@@ -108,6 +112,7 @@ class _Calibration:
         masked = masked_layers(network, self.feeder, mask) if mask else frozenset()
         tapped, names = tap(graph, layers.tapped, rows, masked)
         notes = layers.notes + _padding_notes(self.feeder, self.neurons, mask, masked)
+        notes += (_TAPS_ROUND_DIFFERENTLY,) * self.model.low_precision
         network = replace(network, layers=replace(layers, notes=notes))
         deployed = self._original if self.model.low_precision else None
         return Probe(
@@ -127,9 +132,11 @@ class _Calibration:
     def _native_probe(self) -> Probe:
         try:
             probe = self._probe(self.model.normalised, self._native)
-            if not self._reproduces_outputs(probe):
-                probe = self._without_taps(probe.network, "exposing them changes the outputs")
-            elif self._native > 1 and not self._keeps_rows_apart(probe):
+            if not self._reproduces_outputs(probe, _COARSE_TOLERANCE):
+                return self._without_taps(probe.network, "exposing them changes the outputs")
+            if not self._reproduces_outputs(probe):  # The model magnifies rounding.
+                probe = replace(probe, deployed=self._original)
+            if self._native > 1 and not self._keeps_rows_apart(probe):
                 probe = self._without_taps(probe.network, "its rows influence each other")
         except ModelError as error:
             why = f"the rewritten graph does not run ({error})"
@@ -156,7 +163,7 @@ class _Calibration:
         graph = self.model.normalised
         return Probe(network, graph, self.provider, self.feeder, self._native, self._original, None)
 
-    def _reproduces_outputs(self, probe: Probe) -> bool:
+    def _reproduces_outputs(self, probe: Probe, tolerance: float | None = None) -> bool:
         actual = probe.forward(self.sample, ["outputs"])["outputs"]
         tensor = probe.network.tensors.get(self.head.output)
         axis = tensor.batch_axis if tensor else 0
@@ -166,7 +173,7 @@ class _Calibration:
         if self._native > 1 and axis:
             calls = [np.moveaxis(call, axis, 0) for call in calls]
         expected = np.concatenate([call.reshape(self._native, -1) for call in calls])
-        return self._close(actual.reshape(len(actual), -1), expected[: len(actual)])
+        return self._close(actual.reshape(len(actual), -1), expected[: len(actual)], tolerance)
 
     def _keeps_rows_apart(self, probe: Probe) -> bool:
         """Whether a row's neurons stay the same in another place among other rows."""
@@ -178,12 +185,12 @@ class _Calibration:
         columns = probe.network.layers.columns()
         return all(self._close(apart[:, layer], together[:, layer]) for layer in columns)
 
-    def _close(self, actual: Array, expected: Array) -> bool:
+    def _close(self, actual: Array, expected: Array, tolerance: float | None = None) -> bool:
         if actual.shape != expected.shape:
             return False
         if expected.dtype.kind != "f":
             return bool((actual == expected).all())
-        tolerance = _LOW_PRECISION_TOLERANCE if self.model.low_precision else _TOLERANCE
+        tolerance = tolerance or (_COARSE_TOLERANCE if self.model.low_precision else _TOLERANCE)
         scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
         with np.errstate(all="ignore"):
             return np.allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
