@@ -81,6 +81,8 @@ class Statistic(ABC, Generic[State]):
     """Names a statistic that calls the model many times for a row. It gets a pass to itself."""
     batch_rows: ClassVar[int | None] = None
     """The most rows to observe at once, so that slow work shows its progress."""
+    per_input: ClassVar[bool] = False
+    """Whether its state holds values of single rows. A saved profile has those only on request."""
 
     @property
     def needs(self) -> tuple["Statistic[Any]", ...]:
