@@ -10,9 +10,10 @@ from auditor.checks.lipschitz.lower import Steepest, steepest_without_data
 from auditor.checks.lipschitz.upper import upper_bounds
 from auditor.checks.lipschitz.views import views
 from auditor.errors import AuditorError
+from auditor.graph.builder import name_of
 from auditor.graph.flow import require_flow
 from auditor.graph.network import Network
-from auditor.report import Assumption, Metric, Result
+from auditor.report import Assumption, Finding, Metric, Result
 from auditor.stats.statistic import States, Statistic
 from auditor.values import Count
 
@@ -72,6 +73,7 @@ class Lipschitz(Check):
                 "log10_l2_lower": lower,
                 "log10_linf_upper": _upper(_LINF, bounds.log_linf),
             },
+            findings=_on_the_head(subject.network),
             assumptions=[*of_the_graph(subject.network), _on_space(subject.network)],
             views=views(bounds, lower.value),
         )
@@ -112,6 +114,18 @@ def _summary(layers: int, upper: Metric, lower: Metric) -> str:
         f"{text} The true L2 constant lies between the two bounds, which are "
         f"{upper.value - lower.value:.1f} orders of magnitude apart."
     )
+
+
+def _on_the_head(network: Network) -> list[Finding]:
+    head, messages = network.head, []
+    if head.form == "unknown" and head.label is None and name_of(head.logits) != head.output:
+        messages.append(
+            f"The bounds end at '{name_of(head.logits)}', before the last activation. For "
+            f"'{head.output}' itself, multiply the upper ones by that activation's slope."
+        )
+    if head.rivals:
+        messages.append(f"Only the output '{head.output}' is bounded. `output` picks another.")
+    return [Finding(level="note", message=message) for message in messages]
 
 
 def _on_space(network: Network) -> Assumption:
