@@ -37,8 +37,8 @@ class Certificates(Summary[Proofs]):
     """Records each source `row`, and whether the untouched model gets it `correct`, with:
 
     - `clean`: the true class's lead over the next at the input itself.
-    - `interval` and `crown`: lower bounds on that lead throughout the region, or -inf. CROWN is
-      never looser than intervals, so it runs only where they fall short.
+    - `interval` and `crown`: lower bounds on that lead throughout the region, or -inf. CROWN
+      includes intervals, so it runs only where they fall short.
     - `needed`: the lead that a proof must exceed, to allow for rounding.
     - `disagreement`: the circuit's error in the scores, as a share of their magnitude.
     """

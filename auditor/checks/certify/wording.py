@@ -72,7 +72,7 @@ def assumptions(subject: Subject, rows: Mapping[str, Array]) -> Iterator[Assumpt
     yield Assumption(
         statement="The network that was analysed is the one that runs.",
         holds=True,
-        detail="On every input, its scores match onnxruntime's to within "
+        detail="On each of these inputs, its scores match onnxruntime's to within "
         f"{rows['disagreement'].max():.0e} of their size.",
     )
     yield Assumption(

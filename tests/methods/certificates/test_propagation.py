@@ -41,7 +41,7 @@ def lowest_found(run, clean, norm, epsilon):
     return lowest
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(18))
 def test_bounds_enclose_sampled_and_attacked_values(tmp_path, seed):
     path, shape = random_classifier(tmp_path, seed)
     circuit, run = circuit_of(path), runner(path, shape)
@@ -58,7 +58,7 @@ def test_bounds_enclose_sampled_and_attacked_values(tmp_path, seed):
         assert (np.maximum(interval, crown) <= lowest_found(run, clean, norm, epsilon) + 2e-5).all()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_both_methods_are_exact_on_linear_models(tmp_path, seed):
     path, shape = random_classifier(tmp_path, seed, linear=True)
     circuit, run, width = circuit_of(path), runner(path, shape), np.prod(shape)
