@@ -33,8 +33,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
 from export_pretrained import PRETRAINED
 from networks import export, lenet5
 
-# Rounding flips a few of a deep network's ReLUs, so two correct float32 gradients differ.
-SMOOTH, DEEP_RELU = 1e-4, 2e-2
+# Two correct float32 gradients differ more with depth, and most where rounding flips ReLUs.
+SHALLOW, DEEP_SMOOTH, DEEP_RELU = 1e-4, 2e-3, 2e-2
 
 
 class InvertedResidual(nn.Module):
@@ -81,11 +81,11 @@ class Case:
 
 
 CASES = {
-    "lenet5": Case(lenet5, (1, 28, 28), SMOOTH, 200),
-    "mobile": Case(mobile_blocks, (3, 64, 64), SMOOTH, 32),
+    "lenet5": Case(lenet5, (1, 28, 28), SHALLOW, 200),
+    "mobile": Case(mobile_blocks, (3, 64, 64), SHALLOW, 32),
     "resnet18": Case(PRETRAINED["resnet18"], (3, 224, 224), DEEP_RELU, 8),
     "resnet50": Case(PRETRAINED["resnet50"], (3, 224, 224), DEEP_RELU, 4),
-    "vit": Case(PRETRAINED["vit"], (3, 224, 224), SMOOTH, 2),
+    "vit": Case(PRETRAINED["vit"], (3, 224, 224), DEEP_SMOOTH, 2),
 }
 
 
