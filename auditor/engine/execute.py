@@ -29,9 +29,9 @@ class Engine:
     progress: Progress | None = None
     shard_rows: int = SHARD_ROWS
 
-    def run(self, passes: Iterable[Pass]) -> States:
+    def run(self, passes: Iterable[Pass], given: States | None = None) -> States:
         """Unreadable data ends the run. Any other failure is kept as its statistic's state."""
-        states = States()
+        states = States() if given is None else given
         spaces = {name: Space(self.probe, s, self.batch_size) for name, s in self.splits.items()}
         for one in passes:
             split = self.splits[one.rows.split]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from auditor.stats.statistic import REFERENCE, Selection, Statistic
+from auditor.stats.statistic import REFERENCE, Deduction, Selection, Statistic
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ def plan(requests: Iterable[Statistic[Any]]) -> list[Pass]:
     def visit(statistic: Statistic[Any]) -> int:
         if statistic not in links:
             before = [(visit(need), need.rows) for need in _needs(statistic)]
-            own = [link + 1 for link, rows in before if rows == statistic.rows]
+            step = int(not isinstance(statistic, Deduction))
+            own = [link + step for link, rows in before if rows == statistic.rows]
             links[statistic] = max(own, default=0)
         return links[statistic]
 
@@ -45,7 +46,7 @@ def plan(requests: Iterable[Statistic[Any]]) -> list[Pass]:
         visit(request)
     groups: dict[tuple[Selection, int], list[Statistic[Any]]] = defaultdict(list)
     for statistic, link in links.items():
-        if not statistic.activity:
+        if not statistic.activity and not isinstance(statistic, Deduction):
             groups[statistic.rows, link].append(statistic)
     selections = list(dict.fromkeys([REFERENCE, *(rows for rows, _ in groups)]))
     order = sorted(groups, key=lambda group: (selections.index(group[0]), group[1]))

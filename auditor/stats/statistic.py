@@ -1,7 +1,7 @@
 """The contract between checks, which request statistics, and the engine, which computes them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
@@ -109,13 +109,36 @@ class Summary(Statistic[State]):
         return summary if state is None else self.merge(state, summary)
 
 
+@dataclass(frozen=True)
+class Deduction(Statistic[State]):
+    """A statistic that follows from its `needs` without a pass. A saved profile can hold it in
+    place of the single rows that it was worked out from.
+    """
+
+    @abstractmethod
+    def deduce(self, given: "States") -> State: ...
+
+    def observe(self, state: State | None, seen: Observation, given: "States") -> State:
+        raise NotImplementedError
+
+    def merge(self, earlier: State, later: State) -> State:
+        raise NotImplementedError
+
+
 class States:
     """Finished statistics. Asking for one that failed raises its error."""
 
-    def __init__(self) -> None:
+    def __init__(self, saved: Callable[[Statistic[Any]], Any] = lambda statistic: None) -> None:
+        """`saved` gives a state, or an error, that no pass will compute, and otherwise None."""
         self._states: dict[Statistic[Any], Any] = {}
+        self._saved = saved
 
     def __getitem__(self, statistic: Statistic[State]) -> State:
+        if statistic not in self._states:
+            if (saved := self._saved(statistic)) is not None:
+                self._states[statistic] = saved
+            elif isinstance(statistic, Deduction):
+                self._states[statistic] = statistic.deduce(self)
         state: State = self._states[statistic]
         if isinstance(state, AuditorError):
             raise state
