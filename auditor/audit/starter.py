@@ -19,8 +19,8 @@ _CONFIGS = ("preprocessor_config.json", "config.json")
 _RUNNERS_UP = 3
 
 
-def draft_spec(model: Path, data: dict[str, Path], folder: Path) -> str:
-    """The text of a spec that will lie in `folder`."""
+def draft_spec(model: Path, data: dict[str, Path], folder: Path) -> tuple[str, SpecError | None]:
+    """The text of a spec that will lie in `folder`, and what its user must still settle."""
     config = _config_beside(model)
     values = {"model": model, "data": data, "preprocess": {"config": config}}
     provider, open_question = choose_provider("auto"), None
@@ -34,7 +34,7 @@ def draft_spec(model: Path, data: dict[str, Path], folder: Path) -> str:
         *_preprocess(setting, _written(config, folder) if config else None),
         *_checks_and_gates(setting),
     ]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines) + "\n", open_question
 
 
 def _config_beside(model: Path) -> Path | None:

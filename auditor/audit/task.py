@@ -4,22 +4,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
 
+from auditor.audit.scores import checked_against_outputs, score_kind
 from auditor.data import Labels, Split
-from auditor.engine.prepare import sample_rows
 from auditor.errors import DataError, NotApplicableError, SpecError
-from auditor.methods.task import ScoreKind, Task, TaskName
+from auditor.methods.task import Task, TaskName
 from auditor.runtime.probe import Probe
 from auditor.spec import Spec
 from auditor.values import Array
 
-_SAMPLE_ROWS = 16
-_FORMS: dict[str, ScoreKind] = {
-    "softmax": "probabilities",
-    "sigmoid": "probabilities",
-    "log_softmax": "log_probabilities",
-}
+_SAMPLE_ROWS = 32
 
 
 def resolve_task(spec: Spec, probe: Probe, test: Split) -> Task | None:
@@ -34,8 +28,12 @@ def resolve_task(spec: Spec, probe: Probe, test: Split) -> Task | None:
             f"The model has several outputs ({', '.join([head.output, *head.rivals])}). Say which "
             "one the labels belong to with `output`."
         )
-    outputs = probe.forward(sample_rows(test, _SAMPLE_ROWS), ["outputs"])["outputs"]
-    return _Evidence(spec, probe, test, test.labels, outputs).task()
+    sample = test.sample(_SAMPLE_ROWS)
+    batch = sample.read(0, len(sample))
+    said = probe.forward(sample.normalise(batch.inputs), ["outputs", "predictions"])
+    assert batch.labels is not None
+    task = _Evidence(spec, probe, test, test.labels, batch.labels, said["outputs"]).task()
+    return checked_against_outputs(task, spec, probe.network.model, said)
 
 
 @dataclass(frozen=True)
@@ -44,20 +42,23 @@ class _Evidence:
     probe: Probe
     test: Split
     labels: Labels
+    targets: Array
     outputs: Array
+    """`targets` and `outputs` are those of a few rows."""
 
     def task(self) -> Task:
         self._refuse_maps()
         name = self.spec.task or self._inferred()
         if name == "regression":
-            self._require_one_label_per_output()
+            self._require_numeric_targets()
             return Task(name)
         count = self._class_count(name)
         self._check_labels(name, count)
         declared = self.probe.network.model.classes
         answers = declared or tuple(map(str, range(count)))
         names, codes = self._names_and_codes(name, count, declared)
-        return Task(name, self._scores(name, count), names, codes, answers)
+        kind = score_kind(name, count, self.spec, self.probe.network.head, self.outputs)
+        return Task(name, kind, names, codes, answers)
 
     @property
     def _form(self) -> str:
@@ -107,13 +108,18 @@ class _Evidence:
         labels, width = self.labels, self._width
         classifies = self._answers or self._form in ("softmax", "log_softmax") or labels.named
         if not labels.integral and not classifies:
+            if labels.shape and labels.low >= 0 and np.allclose(self.targets.sum(axis=-1), 1):
+                raise SpecError(
+                    "The task is ambiguous, because each row's labels sum to 1. For a classifier, "
+                    "give the classes themselves; otherwise set `task: regression`."
+                )
             return "regression"
         if not labels.shape:
             if width == 1 and not self._flags and not classifies:
                 raise self._ambiguous("one output and whole-number labels", "regression", "binary")
             return "binary" if width <= 2 else "multiclass"
         if classifies or (labels.one_hot and self._form != "sigmoid"):
-            return "binary" if width == 2 else "multiclass"
+            return "binary" if width <= 2 else "multiclass"
         self._require_one_label_per_output()
         if labels.one_hot:
             raise self._ambiguous("sigmoid outputs and one-hot labels", "multiclass", "multilabel")
@@ -133,8 +139,21 @@ class _Evidence:
         if labels != shape and not flat:
             raise self._mismatch("There must be one label for each output.")
 
+    def _require_numeric_targets(self) -> None:
+        if self.labels.named and self.test.class_names:
+            raise DataError(
+                f"The targets of a regression must be numbers, but the test labels are text, such "
+                f"as '{self.test.class_names[0]}'. Store them without units or currency signs."
+            )
+        self._require_one_label_per_output()
+
     def _class_count(self, name: TaskName) -> int:
         width = self._width
+        if self._form == "ranked":
+            raise SpecError(
+                f"'{self.probe.network.head.output}' holds scores sorted by size, which name no "
+                "class. Choose the output that holds their indices with `output`."
+            )
         if name != "multilabel" and len(self._shape) > 1:
             raise self._mismatch("A classifier gives one score for each class: check `output`.")
         if name == "binary" and width > 2:
@@ -192,31 +211,12 @@ class _Evidence:
     def _check_range(self, codes: tuple[float, ...]) -> None:
         low, high = self.labels.low, self.labels.high
         if low < min(codes) or high > max(codes):
-            from_one = " If they count from 1, subtract 1." * (low >= 1 and high == len(codes))
+            remedy = " If they count from 1, subtract 1." * (low >= 1 and high == len(codes))
+            remedy += " Write -1 as 0." * ((low, high, len(codes)) == (-1, 1, 2))
             raise DataError(
                 f"The test labels run from {low:g} to {high:g}, but the model's {len(codes)} "
-                f"classes are {min(codes):g} to {max(codes):g}.{from_one}"
+                f"classes are {min(codes):g} to {max(codes):g}.{remedy}"
             )
-
-    def _scores(self, name: TaskName, count: int) -> ScoreKind:
-        head, size = self.probe.network.head, math.prod(self._shape)
-        if head.label == head.output or size not in (count, 1 if name == "binary" else count):
-            return "none"
-        if self.spec.output_kind or head.form in _FORMS:
-            return self.spec.output_kind or _FORMS[head.form]
-        scores = self.outputs.reshape(len(self.outputs), -1).astype(np.float64)
-        if head.form == "linear" or not np.isfinite(scores).all():
-            return "logits"
-        if size > 1 and scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=0.01):
-            return "probabilities"
-        if size > 1 and np.allclose(logsumexp(scores, axis=1), 0, atol=0.01):
-            return "log_probabilities"
-        if self._answers or (size > 1 and name != "multilabel"):
-            return "unscaled"
-        raise SpecError(
-            f"The graph does not show whether '{head.output}' holds logits or probabilities, and "
-            "the decision depends on it. Set `output_kind: logits` or `output_kind: probabilities`."
-        )
 
 
 def _numbers(classes: tuple[str, ...] | None) -> tuple[float, ...] | None:

@@ -133,7 +133,10 @@ def init(
     if path.exists():
         raise OutputError(f"{path} already exists. Remove it, or choose another name with --out.")
     data = {name: given for name, given in (("reference", reference), ("test", test)) if given}
-    write_atomically(path, draft_spec(model, data, path.parent))
+    text, open_question = draft_spec(model, data, path.parent)
+    write_atomically(path, text)
+    if open_question is not None:
+        say(f"To settle first: {open_question}")
     say(f"Wrote {path}. Read it, add your gates, then: auditor run {path}")
 
 

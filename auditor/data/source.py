@@ -27,6 +27,10 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "__array__")
 
 
+def _holds_rows(value: Any) -> bool:
+    return _is_array(value) or isinstance(value, Mapping)
+
+
 def _name(value: Any) -> str:
     if isinstance(value, bool):
         raise ValueError("YAML reads this name as true or false; put it in quotes")
@@ -149,7 +153,7 @@ def _keys(value: Any) -> dict[str, Any]:
         return {"path": value}
     if _is_array(value):
         return {"inputs": value}
-    if isinstance(value, tuple | list) and len(value) == 2 and _is_array(value[0]):
+    if isinstance(value, tuple | list) and len(value) == 2 and _holds_rows(value[0]):
         return {"inputs": value[0], "labels": None if value[1] is None else np.array(value[1])}
     if not isinstance(value, Mapping):
         raise ValueError("give the data's path, or a mapping such as {path: test.npz}")

@@ -19,7 +19,7 @@ _GRID = np.concatenate([np.linspace(-8, 8, 161), [-1000, -100, -20, 20, 100, 100
 _TOLERANCE = 2e-3  # Room for constants stored in fp16.
 _MOST_NODES = 16
 _AFFINE = ("Add", "Sub", "Mul", "Div", "Neg")
-_BENDS = ("Erf", "Where", "Max", "Min")
+_BENDS = ("Erf", "Where", "Max", "Min", "Abs")
 _CLAMPS = ("Clip", "Max", "Sign")
 
 Nodes = tuple[ir.Node, ...]
@@ -44,7 +44,8 @@ class Activation:
     @property
     def may_be_a_clamp(self) -> bool:
         """Whether exporters also use this operator to guard a norm, a variance or a count."""
-        return len(self.nodes) == 1 and self.nodes[0].op_type in _CLAMPS
+        alone = len(self.nodes) == 1 and self.nodes[0].op_type in _CLAMPS
+        return alone or self.name == "piecewise"
 
     @property
     def rectifies(self) -> bool:
@@ -95,7 +96,7 @@ class _Finder:
             return self._single(node)
         if any(inner.op_type == "Erf" or _is_activation(inner) for inner in nodes):
             return Activation("elementwise", nodes, source, self._function(source, nodes), None)
-        return self._leaky(source, nodes)
+        return self._piecewise(source, nodes)
 
     def _single(self, node: ir.Node) -> Activation | None:
         rule, variables = rule_for(node), self._constants.variables(node)
@@ -159,15 +160,17 @@ class _Finder:
             return None
         return Activation(name, nodes, source, function, FORMULAS[name].slope)
 
-    def _leaky(self, source: ir.Value, nodes: Nodes) -> Activation | None:
-        """A leaky ReLU written with Max or Where. Other selections are not activations."""
+    def _piecewise(self, source: ir.Value, nodes: Nodes) -> Activation | None:
+        """A function written with Max, Where or Abs alone, such as a leaky ReLU or a shrink."""
         function = self._function(source, nodes)
         if function is None:
             return None
         alpha = -float(function(np.array([-1.0]))[0])
         expected = np.where(_GRID > 0, _GRID, alpha * _GRID)
-        if alpha == 1 or not np.allclose(function(_GRID), expected):
+        if np.allclose(function(_GRID), _GRID):
             return None
+        if not np.allclose(function(_GRID), expected):
+            return Activation("piecewise", nodes, source, function, None)
         return Activation("LeakyRelu", nodes, source, function, max(1, abs(alpha)))
 
     def _function(self, source: ir.Value, nodes: Nodes) -> Callable[[Array], Array] | None:

@@ -25,6 +25,9 @@ def feature_axes(model: Model, tensors: Mapping[str, Tensor]) -> dict[ir.Value, 
             if not shape or not model.constants.is_variable(output):
                 continue
             axes = _own(model, node, output, len(shape))
+            grouped = _before_group_norm(node)
+            if grouped is not None and shapes.get(name_of(grouped)) == shape:
+                axes = (1,)
             if axes is None:
                 inherited = (
                     _inherited(model, node, found[value], shapes[name_of(value)], shape)
@@ -35,6 +38,16 @@ def feature_axes(model: Model, tensors: Mapping[str, Tensor]) -> dict[ir.Value, 
             if axes:
                 found[output] = axes
     return found
+
+
+def _before_group_norm(node: ir.Node) -> ir.Value | None:
+    """PyTorch writes GroupNorm as Reshape, InstanceNormalization and a Reshape back."""
+    producer: ir.Node | None = node
+    for op_type in ("Reshape", "InstanceNormalization", "Reshape"):
+        if producer is None or producer.op_type != op_type or (value := producer.inputs[0]) is None:
+            return None
+        producer = value.producer()
+    return value
 
 
 def _widest_first(values: list[ir.Value], shapes: Mapping[str, Shape]) -> list[ir.Value]:

@@ -9,7 +9,9 @@ from auditor.errors import SpecError
 from auditor.graph.model import Model
 from auditor.ops import Role, rule_for
 
-Form = Literal["linear", "softmax", "log_softmax", "sigmoid", "unknown"]
+Form = Literal["linear", "softmax", "log_softmax", "sigmoid", "ranked", "unknown"]
+
+_DECIDING = ("ArgMax", "ArgMin", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +19,8 @@ class Head:
     output: str
     """The output that is scored."""
     form: Form
-    """What made the output. `linear` is a weighted layer with nothing to squash it."""
+    """What made the output. `linear` is a weighted layer with nothing to squash it, and `ranked`
+    is scores sorted by size, which no longer belong to one class each."""
     logits: ir.Value
     """The scores before any final softmax or activation."""
     label: str | None
@@ -32,20 +35,20 @@ def find_head(model: Model, chosen: str | None) -> Head:
         raise SpecError(f"`output` is '{chosen}', but the model's outputs are: {', '.join(names)}.")
     values = dict(zip(names, model.graph.outputs, strict=True))
     labels = [name for name in names if _is_label(model, values[name])]
-    numeric = [output.name for output in model.outputs if output.dtype.kind != "O"]
-    scores = [name for name in numeric if name not in labels]
-    output = chosen or (scores or labels or names)[0]
-    if output in labels and len(scores) == 1 and len(labels) == 1:
-        output = scores[0]
+    numeric = [
+        out.name for out in model.outputs if out.dtype.kind != "O" and out.name not in labels
+    ]
+    origins = {
+        name: _origin(model, values[name]) for name in (*labels, *numeric, names[0], chosen) if name
+    }
+    first = chosen or next(iter(origins))
+    # Outputs describe one prediction only if they come from the same scores.
+    kin = [name for name, origin in origins.items() if origin is origins[first]]
+    label = first if first in labels else next((name for name in kin if name in labels), None)
+    output = next((name for name in kin if name in numeric), first) if first in labels else first
     form, logits = _unwrap(model, values[output])
-    belongs = len(labels) == 1 and len(scores) <= 1
-    return Head(
-        output=output,
-        form=form,
-        logits=logits,
-        label=output if output in labels else labels[0] if belongs else None,
-        rivals=() if chosen else tuple(name for name in scores or labels if name != output),
-    )
+    rivals = [] if chosen else [name for name in (*labels, *numeric) if name not in kin]
+    return Head(output, form, logits, label, tuple(rivals))
 
 
 def before_copies(value: ir.Value, *more: Role) -> ir.Value:
@@ -65,22 +68,44 @@ def _made_by(value: ir.Value | None, *op_types: str) -> ir.Node | None:
 
 
 def _is_label(model: Model, value: ir.Value) -> bool:
-    source = before_copies(value)
+    source = _before_lookup(model, value)
     node = source.producer()
     if node is None:
         return False
-    if node.op_type in ("ArrayFeatureExtractor", "Gather") and model.classes is not None:
-        return _made_by(node.inputs[1], "ArgMax") is not None
-    return node.op_type == "ArgMax" or (node.op_type.endswith("Classifier") and source.index() == 0)
+    if node.op_type == "TopK":
+        return source.index() == 1 and node.attributes.get_int("sorted", 1) == 1
+    return node.op_type in _DECIDING or (node.op_type.endswith("Classifier") and not source.index())
+
+
+def _before_lookup(model: Model, value: ir.Value) -> ir.Value:
+    """The index behind a label that the graph looks up in its own table of classes."""
+    lookup = _made_by(value, "ArrayFeatureExtractor")
+    if lookup is not None and model.classes is not None and lookup.inputs[1] is not None:
+        return before_copies(lookup.inputs[1])
+    return before_copies(value)
+
+
+def _origin(model: Model, value: ir.Value) -> ir.Value | ir.Node:
+    """What an output is a reading of: some logits, or a whole estimator."""
+    normaliser = _made_by(value, "Normalizer")
+    source = _before_lookup(model, (normaliser.inputs[0] if normaliser else None) or value)
+    node = source.producer()
+    if node is not None and node.op_type.endswith("Classifier"):
+        return node
+    if node is not None and node.op_type == "ArgMax" and node.inputs[0] is not None:
+        return _origin(model, node.inputs[0])
+    form, logits = _unwrap(model, source)
+    return source if form in ("unknown", "ranked") else before_copies(logits)
 
 
 def _unwrap(model: Model, output: ir.Value) -> tuple[Form, ir.Value]:
-    source = before_copies(output)
+    source = _before_lookup(model, output)
     node = source.producer()
     if node is None or not node.inputs or (first := node.inputs[0]) is None:
         return "unknown", output
-    if node.op_type == "ArgMax":
-        return "unknown", _unwrap(model, first)[1]
+    if node.op_type in (*_DECIDING, "TopK") and (scores := model.constants.variables(node)):
+        is_ranking = node.op_type == "TopK" and source.index() == 0
+        return ("ranked" if is_ranking else "unknown"), _unwrap(model, scores[0])[1]
     if rule_for(node).role is Role.SOFTMAX:
         return ("log_softmax" if node.op_type == "LogSoftmax" else "softmax"), first
     if node.op_type == "Log":

@@ -111,7 +111,15 @@ def find_layers(
                 value in rectified,
             )
         )
-    return Layers(_chosen(layers, neurons), tuple(not_assessed), tuple(notes))
+    chosen = _chosen(layers, neurons)
+    followed = {value.name for value in axes}
+    if guessed := [one for one in chosen if one.positions > 1 and one.name not in followed]:
+        notes.append(
+            f"In {len(guessed)} layers no weights show which axis holds the channels. For "
+            f"'{guessed[0].name}', axis {guessed[0].features[0]} is taken. `neurons.per: element` "
+            "needs no such choice."
+        )
+    return Layers(chosen, tuple(not_assessed), tuple(notes))
 
 
 def _candidates(
@@ -134,7 +142,7 @@ def _candidates(
         )
     logits = before_copies(head.logits)
     twins = [value for value in kinds if before_copies(value) is logits]
-    if twins or kinds or head.logits in axes:
+    if kinds or axes:
         kinds[twins[0] if twins else _last_with_features(head.logits, axes)] = "logits"
     return kinds, rectified, notes
 

@@ -15,6 +15,7 @@ _MOVES = (Role.COPY, Role.RESHAPE, Role.TRANSPOSE)
 _WEIGHTED = (Role.DENSE, Role.CONVOLUTION, Role.RECURRENT)
 # Operators for which infinity is an ordinary limit or mask value.
 _COMPARING = ("Max", "Min", "Clip", "Where", "Pad", "Equal", "Less", "Greater")
+_MASKING = (*_COMPARING, "Add", "Trilu", "Attention")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,19 +72,28 @@ def _stored(model: Model, value: ir.Value, tensor: ir.TensorProtocol) -> Stored 
         if not is_table or tensor.dtype not in (ir.DataType.INT8, ir.DataType.UINT8):
             return None
     values = model.constants.value(dequantiser.outputs[0]) if dequantiser else None
+    values = model.constants.read(tensor) if values is None else values
+    masks = _is_attention_mask(values) and all(node.op_type in _MASKING for node, _ in uses)
     return Stored(
         name=name_of(value),
         dtype=tensor.dtype.numpy().name,
-        values=model.constants.read(tensor) if values is None else values,
-        is_parameter=bool(holding) and len(tensor.shape) > 0,
-        may_be_infinite=all(node.op_type in _COMPARING for node, _ in uses),
+        values=values,
+        is_parameter=bool(holding) and len(tensor.shape) > 0 and not masks,
+        may_be_infinite=masks or all(node.op_type in _COMPARING for node, _ in uses),
     )
+
+
+def _is_attention_mask(values: Array) -> bool:
+    if values.ndim < 2 or values.dtype.kind != "f" or values.min(initial=0) != -np.inf:
+        return False
+    return bool((np.isneginf(values) | (values == 0)).all())
 
 
 def _final_uses(value: ir.Value) -> Iterator[tuple[ir.Node, int]]:
     """The nodes that use the tensor, looking through those that only move or convert it."""
     for node, place in value.uses():
-        if place == 0 and rule_for(node).role in _MOVES and node.outputs[0].uses():
+        moves = rule_for(node).role in _MOVES or node.op_type in ("Expand", "Tile", "Slice")
+        if place == 0 and moves and node.outputs[0].uses():
             yield from _final_uses(node.outputs[0])
         else:
             yield node, place

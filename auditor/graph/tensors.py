@@ -1,7 +1,7 @@
 """The measured shape and type of every tensor. Shape inference leaves too many unknown."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -74,3 +74,10 @@ def batch_axis(shape: Shape, rows: int, larger: Shape | None) -> int | None:
     exact = [axis for axis, size in enumerate(shape) if size == rows]
     folded = [axis for axis, size in enumerate(shape) if size % rows == 0]
     return next(iter(exact + folded), None)
+
+
+def with_next_batch_axis(tensor: Tensor, rows: int) -> Tensor:
+    """The tensor with its rows on the next axis of that length, if it has one."""
+    later = range((tensor.batch_axis or 0) + 1, len(tensor.shape))
+    axis = next((axis for axis in later if tensor.shape[axis] == rows), tensor.batch_axis)
+    return replace(tensor, batch_axis=axis)

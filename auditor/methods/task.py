@@ -25,6 +25,8 @@ class Task:
     """The number by which the data's labels refer to each class."""
     answers: tuple[str, ...] = ()
     """What the model's own label output calls each class, if it has such an output."""
+    doubt: str | None = None
+    """Why the inferred task may not be the one that the user means."""
 
     @property
     def single_label(self) -> bool:
@@ -79,7 +81,9 @@ class Task:
         if self.name == "binary" and threshold is not None:
             return self.positive(outputs, threshold)[:, 0].astype(np.intp)
         if predictions is not None:
-            return self._answered(predictions.reshape(len(predictions)))
+            return self._answered(
+                predictions.reshape(len(predictions), -1)[:, 0]
+            )  # A top-k's best.
         if outputs[0].size == 1:
             return self.positive(outputs, 0.5)[:, 0].astype(np.intp)
         return np.asarray(outputs.reshape(len(outputs), -1).argmax(axis=1))

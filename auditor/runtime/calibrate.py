@@ -4,6 +4,7 @@ The yardstick is the untouched graph, run on real rows one call at a time. Batch
 axis and the tapped graph are each used only after they have reproduced it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from auditor.graph.layers import Layers, Neurons, find_layers
 from auditor.graph.model import Model
 from auditor.graph.network import Network
 from auditor.graph.taps import tap
-from auditor.graph.tensors import with_free_batch
+from auditor.graph.tensors import with_free_batch, with_next_batch_axis
 from auditor.ops import describe
 from auditor.runtime.feeds import Feeder, Rows, count, groups, repeated_to, take
 from auditor.runtime.measure import measure
@@ -77,7 +78,7 @@ class _Calibration:
         if (graph := self._batchable_graph()) is not None:
             try:
                 probe = self._probe(graph, group=None)
-                if self._reproduces_outputs(probe) and self._keeps_rows_apart(probe):
+                if self._reproduces_outputs(probe) and not self._mixed_layers(probe):
                     return probe
             except ModelError:
                 pass  # A batch size is baked into the graph, so it runs as declared.
@@ -99,9 +100,10 @@ class _Calibration:
             return None
         return with_free_batch(self.model.normalised, axes, self._native)
 
-    def _probe(self, graph: ir.Model, group: int | None) -> Probe:
+    def _probe(self, graph: ir.Model, group: int | None, mixed: Iterable[str] = ()) -> Probe:
         rows = group or 2
         tensors = measure(self.model, graph, self.feeder, self.sample, rows, free=group is None)
+        tensors |= {name: with_next_batch_axis(tensors[name], rows) for name in mixed}
         layers = find_layers(self.model, self.head, tensors, rows, self.neurons)
         network = Network(self.model, self.head, tensors, rows, layers)
         if not layers.tapped:
@@ -110,7 +112,7 @@ class _Calibration:
             return Probe(network, graph, self.provider, self.feeder, group, session, None)
         mask = mask_input(self.feeder, self.neurons)
         masked = masked_layers(network, self.feeder, mask) if mask else frozenset()
-        tapped, names = tap(graph, layers.tapped, rows, masked)
+        tapped, names = tap(graph, network, masked)
         notes = layers.notes + _padding_notes(self.feeder, self.neurons, mask, masked)
         notes += (_TAPS_ROUND_DIFFERENTLY,) * self.model.low_precision
         network = replace(network, layers=replace(layers, notes=notes))
@@ -132,11 +134,14 @@ class _Calibration:
     def _native_probe(self) -> Probe:
         try:
             probe = self._probe(self.model.normalised, self._native)
+            if self._native > 1 and (mixed := self._mixed_layers(probe)):
+                # Another axis, such as time, may happen to be as long as the fixed batch.
+                probe = self._probe(self.model.normalised, self._native, mixed)
             if not self._reproduces_outputs(probe, _COARSE_TOLERANCE):
                 return self._without_taps(probe.network, "exposing them changes the outputs")
             if not self._reproduces_outputs(probe):  # The model magnifies rounding.
                 probe = replace(probe, deployed=self._original)
-            if self._native > 1 and not self._keeps_rows_apart(probe):
+            if self._native > 1 and self._mixed_layers(probe):
                 probe = self._without_taps(probe.network, "its rows influence each other")
         except ModelError as error:
             why = f"the rewritten graph does not run ({error})"
@@ -175,15 +180,18 @@ class _Calibration:
         expected = np.concatenate([call.reshape(self._native, -1) for call in calls])
         return self._close(actual.reshape(len(actual), -1), expected[: len(actual)], tolerance)
 
-    def _keeps_rows_apart(self, probe: Probe) -> bool:
-        """Whether a row's neurons stay the same in another place among other rows."""
+    def _mixed_layers(self, probe: Probe) -> list[str]:
+        """The layers in which a row's neurons change with its place among other rows."""
         if probe.tapped is None:
-            return True
-        chosen = np.array([count(self.sample) - 1, 0, 2])
+            return []
+        chosen, layers = np.array([count(self.sample) - 1, 0, 2]), probe.network.layers
         together = probe.forward(self.sample, ["neurons"])["neurons"][chosen]
         apart = probe.forward(take(self.sample, chosen), ["neurons"])["neurons"]
-        columns = probe.network.layers.columns()
-        return all(self._close(apart[:, layer], together[:, layer]) for layer in columns)
+        return [
+            layer.name
+            for layer, at in zip(layers.tapped, layers.columns(), strict=True)
+            if not self._close(apart[:, at], together[:, at])
+        ]
 
     def _close(self, actual: Array, expected: Array, tolerance: float | None = None) -> bool:
         if actual.shape != expected.shape:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from auditor.errors import ModelError
 from auditor.graph.inputs import Slot
 from auditor.values import Array
 
@@ -65,6 +66,8 @@ def groups(rows: Rows, size: int | None) -> Iterator[tuple[Rows, int]]:
 def as_rows(result: Array, batch_axis: int | None, rows: int) -> Array:
     """A model's result as [rows, ...]."""
     if batch_axis is None or batch_axis >= result.ndim:
+        if result.size % rows:
+            raise ModelError(f"The model gives {result.size} value(s) for {rows} rows.")
         if rows > 1:
             return result.reshape(rows, -1)
         return result if result.shape[:1] == (1,) else result[np.newaxis]

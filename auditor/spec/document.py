@@ -86,6 +86,8 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
     hint = ""
     if mark and text[mark.index : mark.index + 1] == "\t":
         hint = " Use spaces: YAML does not allow a tab here."
+    elif "\xa0" in text:
+        hint = " The file has no-break spaces, as copied from a web page: use plain ones."
     elif "escape" in problem:
         hint = " Put a Windows path in single quotes, or write it with forward slashes."
     return f"{source}, line {line}: this is not valid YAML: {problem}.{hint}"

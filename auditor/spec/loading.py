@@ -49,8 +49,18 @@ def spec_title(path: Path) -> str:
     try:
         values = _open(path)[0].values
     except SpecError:
-        return path.stem
+        values = _name_line(path)
     return str(values.get("name") or path.stem) if isinstance(values, dict) else path.stem
+
+
+def _name_line(path: Path) -> Any:
+    """The `name` line alone, from a file that is not valid as a whole."""
+    try:
+        lines = path.read_text("utf-8-sig", "replace").splitlines()
+        line = next((line for line in lines if line.startswith("name:")), "")
+        return parse_document(line, str(path)).values
+    except (OSError, SpecError):
+        return None
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:

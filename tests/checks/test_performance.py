@@ -192,3 +192,71 @@ def test_labels_for_each_position_are_not_scored(tmp_path):
     result = run_check("performance", model, test=(normal(6, 3, 4, 5), np.ones((6, 4, 5), int)))
     assert result.status == "not_applicable"
     assert "segmentation" in result.reason
+
+
+def test_a_label_belongs_only_to_the_scores_that_it_comes_from(tmp_path):
+    ending = "label = ArgMax<axis=1, keepdims=0>(z) y = Neg(z)"
+    model = passthrough(tmp_path, 7, ending, "int64[N] label, float[N,7] y")
+    with pytest.raises(SpecError, match="several outputs"):
+        run_check("performance", model, test=(LOGITS, Y))
+    other = values(run_check("performance", model, test=(LOGITS, Y), output="y"))
+    assert other["accuracy"] == (LOGITS.argmin(1) == Y).mean()
+    own = values(run_check("performance", model, test=(LOGITS, Y), output="label"))
+    assert (own["accuracy"], own["auroc"]) == ((LOGITS.argmax(1) == Y).mean(), None)
+
+
+def test_logits_beside_their_softmax_are_one_prediction(tmp_path):
+    model = passthrough(tmp_path, 7, "y = Softmax(z)", "float[N,7] z, float[N,7] y")
+    accuracy = values(run_check("performance", model, test=(LOGITS, Y)))["accuracy"]
+    assert accuracy == (LOGITS.argmax(1) == Y).mean()
+
+
+TOP_K = "k = Constant<value_ints=[7]>() v, y = TopK(z, k)"
+
+
+@pytest.mark.parametrize(
+    ("outputs", "labels", "ending", "declared", "expected"),
+    [
+        (LOGITS, Y, TOP_K, "int64[N,7] y", LOGITS.argmax(1)),
+        (LOGITS, Y, "y = ArgMin<axis=1>(z)", "int64[N,1] y", LOGITS.argmin(1)),
+        (
+            MARGIN,
+            YES,
+            "c = Constant<value_float=1.0>() y = Greater(z, c)",
+            "bool[N,1] y",
+            MARGIN[:, 0] > 1,
+        ),
+    ],
+)
+def test_other_ways_to_output_a_decision(tmp_path, outputs, labels, ending, declared, expected):
+    model = passthrough(tmp_path, outputs.shape[1], ending, declared)
+    scores = values(run_check("performance", model, test=(outputs, labels)))
+    assert (scores["accuracy"], scores["ece"]) == ((expected == labels).mean(), None)
+
+
+def test_sorted_scores_are_not_class_scores(tmp_path):
+    with pytest.raises(SpecError, match="sorted by size"):
+        run_check("performance", passthrough(tmp_path, 7, TOP_K, "float[N,7] v"), test=(LOGITS, Y))
+
+
+def test_a_support_vector_machine_is_scored_by_its_label_alone(tmp_path):
+    text = "(float[N,1] x) => (int64[N] label, float[N,2] y) { label, y = ai.onnx.ml.SVMClassifier"
+    text += "<classlabels_ints=[0,1], coefficients=[1.0,-1.0], support_vectors=[-1.0,1.0], "
+    text += 'vectors_per_class=[1,1], rho=[0.0], kernel_params=[1.0,0.0,3.0], kernel_type="LINEAR">(x) }'
+    scores = values(run_check("performance", write(tmp_path, text), test=(MARGIN, YES)))
+    assert (scores["accuracy"], scores["auroc"]) == (((MARGIN[:, 0] > 0) == YES).mean(), None)
+
+
+def test_text_is_never_a_regression_target(tmp_path):
+    with pytest.raises(DataError, match="must be numbers"):
+        score(tmp_path, MARGIN, np.char.add("$", Y.astype(str)), task="regression")
+
+
+def test_soft_labels_are_not_taken_for_a_regression(tmp_path):
+    with pytest.raises(SpecError, match="sum to 1"):
+        score(tmp_path, LOGITS, 0.93 * np.eye(7)[Y] + 0.01)
+
+
+def test_a_logit_that_looks_like_a_probability_is_doubted(tmp_path):
+    assert "cut at 0" in score(tmp_path, special.expit(MARGIN), YES).findings[0].message
+    assert not score(tmp_path, MARGIN, YES).findings

@@ -42,3 +42,11 @@ def test_non_finite_values_are_counted_and_leave_no_norm(tmp_path):
 def test_a_graph_without_weights_is_no_success(tmp_path):
     path = write(tmp_path, "(float[N,4] x) => (float[N,4] y) { y = Relu(x) }")
     assert run_check("weights", path).status == "not_applicable"
+
+
+def test_a_causal_mask_is_neither_weights_nor_damage(tmp_path):
+    mask = np.triu(np.full((3, 3), -np.inf, np.float32), 1)
+    text = "(float[N,3,4] x) => (float[N,3,3] y) { "
+    text += "z = MatMul(x, w) m = Add(z, mask) y = Softmax(m) }"
+    scores = values(run_check("weights", write(tmp_path, text, {"w": normal(4, 3), "mask": mask})))
+    assert (scores["parameters"], scores["non_finite"]) == (12, 0)

@@ -175,3 +175,11 @@ def test_every_example_spec_runs(cli, tmp_path, spec):
     assert cli("run", spec, "--out", "out").code == 0
     report = auditor.Report.model_validate_json((tmp_path / "out" / "report.json").read_text())
     assert {result.status for result in report.checks.values()} == {"ok"}
+
+
+def test_a_spec_that_does_not_parse_still_retires_the_report_under_its_name(cli, folder):
+    (folder / "a.yaml").write_text("name: shop\nmodel: model.onnx\n")
+    assert cli("run", "a.yaml").code == 0
+    (folder / "a.yaml").write_text("name: shop\nmodel: model.onnx\nmodel: other.onnx\n")
+    assert cli("run", "a.yaml").code == 2
+    assert not list(folder.rglob("report.json"))

@@ -29,6 +29,7 @@ SPELT_OUT = [
     ("Relu", "h = Max(z, zero)"),
     ("LeakyRelu", "a = Mul(z, leak) h = Max(a, z)"),
     ("LeakyRelu", "a = Greater(z, zero) b = Mul(z, leak) h = Where(a, z, b)"),
+    ("piecewise", "a = Abs(z) b = Add(a, one) h = Div(z, b)"),
     ("elementwise", "a = Mul(z, three) b = Erf(a) c = Add(b, one) h = Mul(z, c)"),
 ]
 

@@ -167,7 +167,7 @@ def test_layers_in_local_functions_are_tapped(tmp_path):
 
 def test_layers_inside_control_flow_are_listed_as_not_assessed(tmp_path):
     branch = f"g () => (float[N,2] y) {{ {MLP} }}"
-    text = f"(float[N,4] x) => (float[N,2] o) {{ "
+    text = "(float[N,4] x) => (float[N,2] o) { "
     text += f"o = If<then_branch={branch}, else_branch={branch}>(c) }}"
     result = run_check(
         "coverage", write(tmp_path, text, {"w": W, "v": V, "c": True}), reference=X, test=X
@@ -210,3 +210,32 @@ def test_a_processor_specific_layout_is_never_read_as_channels(tmp_path):
     layers = forward(blocked, fashion("test", 8)[0] / 255)[0].network.layers
     assert [layer.kind for layer in layers.tapped] == ["logits"]
     assert "NCHWc" in layers.not_assessed[0]
+
+
+def test_group_norm_keeps_its_channels(tmp_path):
+    text = "(float[N,4,6] x) => (float[N,4,6] y) { g = Reshape(x, groups) s = Shape(x) "
+    text += "n = InstanceNormalization(g, ones, zeros) z = Reshape(n, s) y = Relu(z) }"
+    constants = {"groups": [0, 2, -1], "ones": [1.0, 1.0], "zeros": [0.0, 0.0]}
+    x = normal(7, 4, 6)
+    groups = x.reshape(7, 2, 12)
+    normalised = (groups - groups.mean(2, keepdims=True)) / groups.std(2, keepdims=True)
+    neurons = forward(write(tmp_path, text, constants), x)[1]["neurons"]
+    close(neurons, normalised.reshape(7, 4, 6).mean(2), 1e-4)
+
+
+def test_a_guessed_channel_axis_is_disclosed(tmp_path):
+    path = write(tmp_path, "(float[N,4,5,6] x) => (float[N,4,5,6] y) { z = Neg(x) y = Relu(z) }")
+    assert "axis 1 is taken" in forward(path, IMAGES)[0].network.layers.notes[0]
+
+
+def test_a_fixed_batch_as_long_as_the_time_axis(tmp_path):
+    text = "(float[3,3,4] x) => (float[3,3] y) { t = Transpose<perm=[1,0,2]>(x) f = Reshape(t, s) "
+    text += "z = MatMul(f, w) h = Relu(z) y = ReduceMean<axes=[0], keepdims=0>(h) }"
+    x = normal(7, 3, 4)
+    _, signals = forward(write(tmp_path, text, {"w": W, "s": [3, 3, 4]}), x)
+    close(signals["neurons"][:, :3], (x @ W).mean(1))
+
+
+def test_an_output_averaged_over_the_batch_is_taken_one_row_at_a_time(tmp_path):
+    text = "(float[N,4] x) => (float y) { z = MatMul(x, w) y = ReduceMean<keepdims=0>(z) }"
+    close(forward(write(tmp_path, text, {"w": W}), X)[1]["outputs"].ravel(), (X @ W).mean(1))

@@ -16,7 +16,7 @@ from auditor.values import Array
 MOST_SCORES = 2**24
 """AUROC ranks all rows for each class, so it needs every score in memory."""
 
-_NO_SCORES = "The model gives a label, but no score for each class."
+_NO_SCORES = "The model gives a label, but no score for each class that agrees with it."
 _TASKS = {"multiclass": "multiclass", "binary": "binary", "multilabel": "multi-label"}
 
 
@@ -117,6 +117,9 @@ class Classification:
 
     def _findings(self) -> Iterator[Finding]:
         actual, predicted = self._tally.actual, self._tally.predicted
+        if self._task.doubt:
+            remedy = "Set `output_kind`, or `task: regression`, to say what the output is."
+            yield Finding(level="warning", message=self._task.doubt, remedy=remedy)
         if (absent := np.flatnonzero(actual == 0)).size:
             yield Finding(
                 level="warning",
