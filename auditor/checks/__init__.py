@@ -11,6 +11,7 @@ from auditor.checks.generalization import Generalization
 from auditor.checks.lipschitz import Lipschitz
 from auditor.checks.performance import Performance
 from auditor.checks.sensitivity import Sensitivity
+from auditor.checks.shift import Shift
 from auditor.checks.weights import Weights
 
 CHECKS: tuple[type[Check], ...] = (
@@ -25,6 +26,7 @@ CHECKS: tuple[type[Check], ...] = (
     Sensitivity,
     Clever,
     Corruption,
+    Shift,
 )
 
 BY_TAG: dict[str, type[Check]] = {check.model_fields["check"].default: check for check in CHECKS}

@@ -1,28 +1,42 @@
 """How much of the network the test set exercises, relative to the reference set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from auditor.checks.check import Check, Quantity, Subject
+from auditor.checks.coverage import views
+from auditor.checks.coverage.quantities import K95, K99, QUANTITIES, pooled
+from auditor.checks.coverage.reading import Reading, advice
 from auditor.checks.derived import Damage, Inputs, Perturbation, account
 from auditor.errors import NotApplicableError
 from auditor.graph.layers import Layers
 from auditor.graph.network import Network
-from auditor.report import Cell, Column, Finding, Line, Metric, Result, Series, Table
+from auditor.report import Finding, Metric, Result
 from auditor.stats.coverage import Activated, Sections, TopK
 from auditor.stats.profile import Extrema, Fired, Moments
 from auditor.stats.statistic import REFERENCE, Selection, States, Statistic
+from auditor.stats.tails import (
+    Counts,
+    Exceedances,
+    Marked,
+    Quantiles,
+    SampleExceedances,
+    SampleShape,
+    Sigmas,
+    Thresholds,
+    centre_and_spread,
+    reference_sample,
+)
 from auditor.values import Array, Count, NonNegative, Number, Share
 
-K95, K99 = 1.645, 2.326
 MOST_SECTIONS = 2**28
 """Over all neurons. Each takes a byte, and merging holds three copies."""
-
-_TAIL = "Share of neurons that some test input drives above the reference mean plus {} deviations."
-_PER_LAYER = ("ksnac", "snac", "nbc", "kmnc", "nc", "tknc")
+_MARK_BITS, _MARKED_ROWS = 2**28, 100_000
+"""The inputs that add the most coverage come from as many rows as fit, at a bit for each neuron."""
+_FULL = 0.99
 
 
 class Coverage(Check):
@@ -31,6 +45,10 @@ class Coverage(Check):
     check: Literal["coverage"] = "coverage"
     k: Number = K99
     """For `ksnac`: how many standard deviations above the mean a neuron must go."""
+    thresholds: Literal["gaussian", "quantile"] = "gaussian"
+    """`quantile` replaces the mean plus k deviations by each neuron's own Φ(k) quantile."""
+    target: Share = 0.9
+    """The `ksnac` to reach, for the number of inputs that it takes."""
     sections: Count = 1000
     """For KMNC: how many equal parts each neuron's reference range is cut into."""
     top_k: Count = 2
@@ -51,32 +69,7 @@ class Coverage(Check):
     title: ClassVar[str] = "Coverage"
     splits: ClassVar[tuple[str, ...]] = ("reference", "test")
     labels_optional: ClassVar[bool] = True
-    quantities: ClassVar[Mapping[str, Quantity]] = {
-        "ksnac99": Quantity("K-SNAC 99", _TAIL.format(K99), headline=True),
-        "ksnac95": Quantity("K-SNAC 95", _TAIL.format(K95)),
-        "ksnac": Quantity("K-SNAC", _TAIL.format("k")),
-        "snac": Quantity("SNAC", "Share of neurons driven above their reference maximum."),
-        "nbc": Quantity("NBC", "Share of reference maxima and minima that test inputs go beyond."),
-        "kmnc": Quantity(
-            "KMNC", "Share of the sections of each neuron's range that are hit.", headline=True
-        ),
-        "nc": Quantity("NC", "Share of neurons that come near the top of their layer's range."),
-        "tknc": Quantity("TKNC", "Share of neurons that are ever among their layer's largest."),
-        "tknp": Quantity("TKNP", "Distinct patterns of each layer's largest neurons.", "count"),
-        "neurons": Quantity("Neurons", "How many neurons were measured.", "count", headline=True),
-        "dead_neurons": Quantity(
-            "Dead neurons",
-            "ReLU neurons that never fired, at any position, on the reference set.",
-            "count",
-            "lower",
-        ),
-        "constant_neurons": Quantity(
-            "Constant neurons",
-            "Neurons with one value on the whole reference set. They stay in every denominator.",
-            "count",
-            "lower",
-        ),
-    }
+    quantities: ClassVar[Mapping[str, Quantity]] = QUANTITIES
 
     @property
     def labelled(self) -> bool:  # type: ignore[override]
@@ -105,17 +98,39 @@ class Coverage(Check):
 
     def needs(self, subject: Subject) -> Iterable[Statistic[Any]]:
         layers, test = subject.network.layers, self._tested(subject)
-        yield from (Moments(REFERENCE), Extrema(REFERENCE), Extrema(test))
-        yield from (Activated(test, self.threshold), TopK(test, self.top_k))
-        if any(layer.rectified for layer in layers.tapped):
-            yield Fired(REFERENCE)
+        yield from self.reference_needs(layers)
+        yield from (Extrema(test), Activated(test, self.threshold), TopK(test, self.top_k))
+        yield from (Exceedances(test, limits) for limits in self._limits(layers).values())
+        yield self._marked(layers, test)
         if self._sections_fit(layers):
             yield Sections(test, self.sections)
 
+    def reference_needs(self, layers: Layers) -> Iterator[Statistic[Any]]:
+        sample = reference_sample(layers.neurons)
+        yield from (Moments(REFERENCE), Extrema(REFERENCE), SampleShape(REFERENCE, sample))
+        for limits in self._limits(layers).values():
+            yield SampleExceedances(REFERENCE, limits, sample)
+        if any(layer.rectified for layer in layers.tapped):
+            yield Fired(REFERENCE)
+
     def evaluate(self, subject: Subject, states: States) -> Result:
         layers, test = subject.network.layers, self._tested(subject)
-        scores = self._per_neuron(layers, test, states)
+        readings = self._readings(subject, test, states)
+        chosen = readings[""]
+        scores = self._per_neuron(layers, test, states) | {"ksnac": chosen.test.above > 0}
+        patterns = len(states[TopK(test, self.top_k)].patterns)
+        metrics = self._metrics(layers, scores, patterns, readings)
         tested, findings = account(subject, test, states)
+        shape = states[SampleShape(REFERENCE, reference_sample(layers.neurons))]
+        marks, row_name = states[self._marked(layers, test)], subject.splits[test.split].row_name
+        shown = (
+            views.size_curve(chosen, self.k, self.target),
+            views.layer_chart(layers, scores),
+            views.least_covered(layers, chosen),
+            views.best_inputs(marks, layers.neurons, chosen.test.rows, row_name),
+            views.layer_table(layers, scores, self.k),
+            views.gaussian_table(layers, shape, chosen, self.k),
+        )
         return self.result(
             summary=(
                 f"{layers.neurons:,} neurons in {len(layers.tapped)} layers, on {tested} "
@@ -123,10 +138,10 @@ class Coverage(Check):
                 "test set and grows with its size. A higher score does not mean a more robust "
                 "model."
             ),
-            metrics=self._metrics(layers, scores, len(states[TopK(test, self.top_k)].patterns)),
-            findings=[Finding(level="note", message=note) for note in layers.notes] + findings,
+            metrics=metrics,
+            findings=[*self._notes(layers), *findings, *advice(readings, metrics, self.target)],
             not_assessed=list(layers.not_assessed),
-            views=[self._chart(layers, scores), self._table(layers, scores)],
+            views=[view for view in shown if view is not None],
         )
 
     def _tested(self, subject: Subject) -> Selection:
@@ -142,24 +157,40 @@ class Coverage(Check):
     def _sections_fit(self, layers: Layers) -> bool:
         return layers.neurons * self.sections <= MOST_SECTIONS
 
+    def _limits(self, layers: Layers) -> dict[str, Thresholds]:
+        """By the suffix of their metrics' names."""
+        levels = {"99": K99, "95": K95, "": self.k}
+        if self.thresholds == "gaussian":
+            return {suffix: Sigmas(REFERENCE, k) for suffix, k in levels.items()}
+        sample = reference_sample(layers.neurons)
+        return {suffix: Quantiles(REFERENCE, k, sample) for suffix, k in levels.items()}
+
+    def _marked(self, layers: Layers, test: Selection) -> Marked:
+        count = max(1, min(_MARKED_ROWS, _MARK_BITS // layers.neurons))
+        return Marked(test, self._limits(layers)[""], count)
+
+    def _readings(self, subject: Subject, test: Selection, states: States) -> dict[str, Reading]:
+        layers, readings = subject.network.layers, {}
+        for suffix, limits in self._limits(layers).items():
+            request = SampleExceedances(REFERENCE, limits, reference_sample(layers.neurons))
+            try:
+                reference: Counts | str = states[request]
+            except NotApplicableError as reason:  # A saved profile that was made for another k.
+                reference = str(reason)
+            counts = states[Exceedances(test, limits)]
+            readings[suffix] = Reading(suffix, counts, reference, subject.size(REFERENCE))
+        return readings
+
     def _per_neuron(self, layers: Layers, test: Selection, states: States) -> dict[str, Array]:
         """Each criterion as a number for each neuron, whose mean is the score."""
-        low, high = states[Extrema(REFERENCE)]
-        moments, tested = states[Moments(REFERENCE)], states[Extrema(test)]
-        constant = low == high
-        # Exactly, or rounding in the mean would decide whether a constant neuron is covered.
-        mean = np.where(constant, low, moments.mean)
-        deviation = np.where(constant, 0, moments.deviation)
-        slack = self.margin * deviation
+        (low, high), tested = states[Extrema(REFERENCE)], states[Extrema(test)]
+        slack = self.margin * centre_and_spread(states)[1]
         scores = {
-            "ksnac99": tested.high > mean + K99 * deviation,
-            "ksnac95": tested.high > mean + K95 * deviation,
-            "ksnac": tested.high > mean + self.k * deviation,
             "snac": tested.high > high,
             "nbc": np.mean([tested.high > high + slack, tested.low < low - slack], axis=0),
             "nc": states[Activated(test, self.threshold)],
             "tknc": states[TopK(test, self.top_k)].marked,
-            "constant_neurons": constant,
+            "constant_neurons": low == high,
         }
         if self._sections_fit(layers):
             scores["kmnc"] = states[Sections(test, self.sections)].sum(axis=1) / self.sections
@@ -172,57 +203,29 @@ class Coverage(Check):
         return scores
 
     def _metrics(
-        self, layers: Layers, scores: dict[str, Array], patterns: int
+        self, layers: Layers, scores: dict[str, Array], patterns: int, readings: dict[str, Reading]
     ) -> dict[str, Metric]:
-        values = {name: self._pooled(name, score) for name, score in scores.items()}
+        values = {name: pooled(name, score) for name, score in scores.items()}
         values |= {"tknp": patterns, "neurons": layers.neurons}
         reasons = {
             "dead_neurons": "No tapped layer feeds a ReLU-like activation.",
             "kmnc": f"{layers.neurons:,} neurons with {self.sections:,} sections each exceed the "
             f"limit of {MOST_SECTIONS:,}. Lower `sections`, or choose fewer `neurons.layers`.",
         }
-        return {
-            name: quantity.of(values[name]) if name in values else quantity.missing(reasons[name])
-            for name, quantity in self.quantities.items()
-        }
+        metrics = {name: QUANTITIES[name].missing(reason) for name, reason in reasons.items()}
+        for name, value in values.items():
+            full = name in ("nc", "tknc", "kmnc") and value >= _FULL
+            metrics[name] = QUANTITIES[name].of(value, remark="saturated" if full else None)
+        for reading in readings.values():
+            metrics |= reading.metrics()
+        metrics |= readings[""].sizes(self.target)
+        return {name: metrics[name] for name in QUANTITIES}
 
-    def _pooled(self, name: str, score: Array) -> float:
-        return int(score.sum()) if self.quantities[name].unit == "count" else float(score.mean())
-
-    def _table(self, layers: Layers, scores: dict[str, Array]) -> Table:
-        names = (*_PER_LAYER, "dead_neurons", "constant_neurons")
-        rows: list[list[Cell]] = []
-        for layer, at in zip(layers.tapped, layers.columns(), strict=True):
-            known = set(scores) - (set() if layer.rectified else {"dead_neurons"})
-            cells = [self._pooled(n, scores[n][at]) if n in known else None for n in names]
-            rows.append([layer.name, layer.kind, layer.width, *cells])
-        columns = [
-            Column(title="Layer"),
-            Column(title="Kind"),
-            Column(title="Neurons", unit="count"),
-        ]
-        columns += [
-            Column(title=quantity.title.removesuffix(" neurons"), unit=quantity.unit)
-            for quantity in map(self.quantities.__getitem__, names)
-        ]
-        caption = (
-            f"K-SNAC is at k = {self.k:g}. Only layers that feed a ReLU can have dead neurons."
-        )
-        return Table(title="Coverage of each layer", caption=caption, columns=columns, rows=rows)
-
-    def _chart(self, layers: Layers, scores: dict[str, Array]) -> Series:
-        return Series(
-            title="Coverage from the first layer to the last",
-            x_title="Layer",
-            y_title="Covered",
-            y_unit="share",
-            x=[layer.name for layer in layers.tapped],
-            lines=[
-                Line(
-                    name=self.quantities[name].title,
-                    y=[self._pooled(name, scores[name][at]) for at in layers.columns()],
-                )
-                for name in ("ksnac", "kmnc", "snac")
-                if name in scores
-            ],
-        )
+    def _notes(self, layers: Layers) -> list[Finding]:
+        notes = list(layers.notes)
+        if self.thresholds == "quantile":
+            notes.append(
+                "Every K-SNAC threshold here is the neuron's own quantile in the reference "
+                "sample, in place of its mean plus k deviations."
+            )
+        return [Finding(level="note", message=note) for note in notes]
