@@ -44,6 +44,8 @@ def find_head(model: Model, chosen: str | None) -> Head:
     first = chosen or next(iter(origins))
     # Outputs describe one prediction only if they come from the same scores.
     kin = [name for name, origin in origins.items() if origin is origins[first]]
+    if model.classes is not None and first in labels and len(labels) == len(numeric) == 1:
+        kin = labels + numeric  # A scikit-learn estimator. The audit checks that the two agree.
     label = first if first in labels else next((name for name in kin if name in labels), None)
     output = next((name for name in kin if name in numeric), first) if first in labels else first
     form, logits = _unwrap(model, values[output])

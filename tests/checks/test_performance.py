@@ -242,7 +242,8 @@ def test_sorted_scores_are_not_class_scores(tmp_path):
 def test_a_support_vector_machine_is_scored_by_its_label_alone(tmp_path):
     text = "(float[N,1] x) => (int64[N] label, float[N,2] y) { label, y = ai.onnx.ml.SVMClassifier"
     text += "<classlabels_ints=[0,1], coefficients=[1.0,-1.0], support_vectors=[-1.0,1.0], "
-    text += 'vectors_per_class=[1,1], rho=[0.0], kernel_params=[1.0,0.0,3.0], kernel_type="LINEAR">(x) }'
+    text += "vectors_per_class=[1,1], rho=[0.0], kernel_params=[1.0,0.0,3.0], "
+    text += 'kernel_type="LINEAR">(x) }'
     scores = values(run_check("performance", write(tmp_path, text), test=(MARGIN, YES)))
     assert (scores["accuracy"], scores["auroc"]) == (((MARGIN[:, 0] > 0) == YES).mean(), None)
 
@@ -260,3 +261,13 @@ def test_soft_labels_are_not_taken_for_a_regression(tmp_path):
 def test_a_logit_that_looks_like_a_probability_is_doubted(tmp_path):
     assert "cut at 0" in score(tmp_path, special.expit(MARGIN), YES).findings[0].message
     assert not score(tmp_path, MARGIN, YES).findings
+
+
+@pytest.mark.parametrize(("ending", "agrees"), [("y = Tanh(z)", True), ("y = Neg(z)", False)])
+def test_an_estimators_scores_count_only_if_they_agree_with_its_label(tmp_path, ending, agrees):
+    text = "(float[N,7] z) => (int64[1,N] label, float[N,7] y) { i = ArgMax<axis=1>(z) "
+    text += f"label = ai.onnx.ml.ArrayFeatureExtractor(classes, i) {ending} }}"
+    model = write(tmp_path, text, {"classes": np.arange(7)})
+    scores = values(run_check("performance", model, test=(LOGITS, Y)))
+    assert scores["accuracy"] == (LOGITS.argmax(1) == Y).mean()
+    assert (scores["auroc"] is not None) == agrees
