@@ -21,6 +21,10 @@ class DeviceError(AuditorError):
     """The runtime or the requested device does not work."""
 
 
+class ReportError(AuditorError):
+    """A saved report cannot be read, or cannot serve as a baseline."""
+
+
 class OutputError(AuditorError):
     """A result cannot be written."""
 

@@ -1,7 +1,9 @@
 """The versioned result schema."""
 
+from auditor.report.comparison import Change, Comparison, Flips
 from auditor.report.document import (
     DataSummary,
+    Digest,
     Execution,
     ModelSummary,
     Provenance,
@@ -10,6 +12,7 @@ from auditor.report.document import (
     Verdict,
 )
 from auditor.report.inspection import Applicability, BlockSummary, Inspection, LayerSummary
+from auditor.report.reading import read_report
 from auditor.report.results import (
     Assumption,
     Better,
@@ -18,7 +21,11 @@ from auditor.report.results import (
     Interval,
     Kind,
     Metric,
+    Outcomes,
     Result,
+    Score,
+    Slice,
+    Waiver,
 )
 from auditor.report.views import (
     Cell,
@@ -40,10 +47,14 @@ __all__ = [
     "Better",
     "BlockSummary",
     "Cell",
+    "Change",
     "Column",
+    "Comparison",
     "DataSummary",
+    "Digest",
     "Execution",
     "Finding",
+    "Flips",
     "GateResult",
     "Heatmap",
     "Histogram",
@@ -54,15 +65,20 @@ __all__ = [
     "Line",
     "Metric",
     "ModelSummary",
+    "Outcomes",
     "Picture",
     "Pictures",
     "Provenance",
     "Report",
     "Result",
+    "Score",
     "Series",
+    "Slice",
     "Table",
     "TensorSummary",
     "Unit",
     "Verdict",
     "View",
+    "Waiver",
+    "read_report",
 ]

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from auditor.report.base import Record
+from auditor.report.comparison import Comparison
 from auditor.report.results import Finding, GateResult, Metric, Result
 
 Verdict = Literal["passed", "ungated", "failed", "incomplete"]
@@ -38,11 +39,29 @@ class DataSummary(Record):
     """What was applied to these rows, with every default and inference resolved."""
 
 
+class Digest(Record):
+    role: str
+    """`model`, `weights`, `spec`, `config`, `profile`, `baseline` or `data.<split>`."""
+    kind: Literal["file", "folder", "memory"] = "file"
+    path: str
+    """As the run saw it from its working directory. For arrays in memory, only a description."""
+    sha256: str
+    """Of a file's bytes; of a folder's listing of its files' digests; of the arrays' contents."""
+
+
 class Provenance(Record):
     created: str
     """ISO 8601, in UTC."""
     model_sha256: str
     external_data_sha256: dict[str, str] = {}
+    data_sha256: dict[str, str] = {}
+    """For each split, one digest of all that it is read from, wherever that lies."""
+    spec_sha256: str | None = None
+    """Of `spec`, as compact JSON with sorted keys."""
+    spec: dict[str, JsonValue] = {}
+    """The spec with its defaults and overrides resolved."""
+    digests: list[Digest] = []
+    """Every input, with its path. `auditor verify` recomputes these."""
     versions: dict[str, str]
     provider: str | None
     """The execution provider that ran the model, or null if no data went through it."""
@@ -64,6 +83,11 @@ class Report(Record):
     verdict: Verdict
     reason: str
     """The verdict's cause, in one sentence."""
+    intended_use: str | None = None
+    rationale: str | None = None
+    """Why the thresholds are where they are. Each gate can have its own too."""
+    spec_path: str | None = None
+    """The spec's file as it was given, or null if there was none."""
     task: str | None = None
     model: ModelSummary
     data: dict[str, DataSummary] = {}
@@ -71,6 +95,8 @@ class Report(Record):
     """Findings about the audit as a whole. Each check has its own too."""
     checks: dict[str, Result]
     gates: list[GateResult] = []
+    comparison: Comparison | None = None
+    """With the baseline, if one was given."""
     provenance: Provenance
     execution: Execution
 

@@ -58,6 +58,34 @@ class Finding(Record):
     remedy: str = ""
 
 
+class Score(Record):
+    """One slice's share of a metric. The check's metric of the same name says what it means."""
+
+    value: int | float
+    interval: Interval | None = None
+
+
+class Slice(Record):
+    """The test rows that have one class, or one value in a metadata column."""
+
+    by: str
+    """`class`, or the column's name."""
+    name: str
+    rows: int
+    metrics: dict[str, Score] = {}
+    """Empty if it has no rows."""
+
+
+class Outcomes(Record):
+    """Each row's result, so that two reports can be paired. Both are zlib, then base64."""
+
+    rows: int
+    predicted: str
+    """Little-endian 32-bit codes, equal where two predictions are."""
+    correct: str
+    """One bit a row, the highest first."""
+
+
 class Result(Record):
     check: str
     """The kind of check. It differs from the result's id when a check runs twice."""
@@ -71,14 +99,46 @@ class Result(Record):
     assumptions: list[Assumption] = []
     not_assessed: list[str] = []
     views: list[View] = []
+    slices: list[Slice] = []
+    """For gates and comparisons. The views show the same numbers."""
+    outcomes: Outcomes | None = None
+
+
+class Waiver(Record):
+    reason: str
+    owner: str
+    expires: str
+    """The last day on which it holds, in UTC, as YYYY-MM-DD."""
+    expired: bool
 
 
 class GateResult(Record):
     id: str
     metric: str
+    slice: dict[str, str] | None = None
+    """The rows that it covers, such as `{"class": "coat"}`. Null for all of them."""
     value: int | float | None
+    interval: Interval | None = None
+    tested: int | float | None = None
+    """The number that was compared with the tightest limit."""
+    tested_on: Literal["value", "interval_low", "interval_high"] = "value"
     min: float | None = None
     max: float | None = None
+    max_drop: float | None = None
+    """How far the value may lie below the baseline's, as an absolute difference."""
+    max_rise: float | None = None
+    baseline: int | float | None = None
+    """The baseline's value."""
+    margin: float | None = None
+    """The distance to the tightest limit, in the metric's unit. Negative when it is violated."""
     status: Literal["passed", "failed", "warned", "waived", "unavailable"]
     reason: str | None = None
     """Why the gate is unavailable."""
+    warn: bool = False
+    """Whether a violation only warns."""
+    waiver: Waiver | None = None
+    """Shown whether or not it was needed, and after it has expired."""
+    rationale: str | None = None
+    """Why the limit is where it is."""
+    line: int | None = None
+    """Where the spec's file has this gate."""
