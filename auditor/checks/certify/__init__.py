@@ -37,7 +37,7 @@ class Certify(perturbing.ThreatSettings, Check):
     check: Literal["certify"] = "certify"
     samples: Count = 200
     """How many test rows to certify and attack."""
-    crown_neurons: Index = 50_000
+    crown_neurons: Index = 100_000
     """The most activations and max-pooling comparisons for which CROWN runs."""
     level: OpenShare = 0.95
     """The confidence level of the intervals."""
