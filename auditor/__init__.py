@@ -6,13 +6,18 @@ from typing import TYPE_CHECKING, Any
 from auditor.errors import AuditorError
 
 if TYPE_CHECKING:
-    from auditor.api import run
+    from auditor.api import profile, run
     from auditor.report import Report
     from auditor.spec import Spec
 
-__all__ = ["AuditorError", "Report", "Spec", "run"]
+__all__ = ["AuditorError", "Report", "Spec", "profile", "run"]
 
-_HOMES = {"run": "auditor.api", "Report": "auditor.report", "Spec": "auditor.spec"}
+_HOMES = {
+    "profile": "auditor.api",
+    "run": "auditor.api",
+    "Report": "auditor.report",
+    "Spec": "auditor.spec",
+}
 
 
 def __getattr__(name: str) -> Any:

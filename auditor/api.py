@@ -8,10 +8,13 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from auditor.audit.auditing import audit
+from auditor.audit.profiling import make_profile
 from auditor.engine.execute import Progress
+from auditor.errors import OutputError
 from auditor.render import html
 from auditor.report import Report
 from auditor.spec import SpecLike, load_spec
+from auditor.stats.saved import is_profile, write_profile
 from auditor.storage import write_atomically, writing_to
 
 _FILES = ("report.html", "report.json")
@@ -49,6 +52,31 @@ def run(
     report = audit(settings, device=device, progress=progress)
     _save(report, folder)
     return report
+
+
+def profile(
+    spec: SpecLike,
+    out: str | PathLike[str],
+    *,
+    reference: Any = None,
+    per_input: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    progress: Progress | None = None,
+) -> tuple[str, ...]:
+    """Save the reference statistics in the file `out`, which `run` accepts as its `reference`.
+
+    `per_input` also stores values of single inputs. The other arguments are those of `run`.
+    Returns notes on what the spec's checks will lack.
+    """
+    path = Path(out)
+    settings = load_spec(spec, data={"reference": reference}, overrides=overrides)
+    _require_writable(path.parent)
+    if path.exists() and not is_profile(path):
+        raise OutputError(f"{path} exists and is not a profile. Choose another name with --out.")
+    made = make_profile(settings, per_input=per_input, device=device, progress=progress)
+    write_profile(path, made.profile)
+    return made.notes
 
 
 def default_folder(name: str) -> Path:

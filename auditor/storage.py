@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from auditor.errors import OutputError
 
@@ -20,12 +21,19 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file, which takes the path's place once it is complete."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
-                file.write(text.encode(errors="backslashreplace"))
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

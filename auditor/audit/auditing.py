@@ -27,9 +27,12 @@ def audit(spec: Spec, *, device: str = "auto", progress: Progress | None = None)
     subject, probe, checks = setting.subject, setting.probe, spec.chosen_checks
     requests, skipped = _collect(checks, subject)
     passes, states, size = plan(requests), States(), None
+    if subject.profile is not None:
+        passes = [one for one in passes if one.rows.split != "reference"]
+        states = subject.profile.given()
     if probe is not None:
         size = spec.batch_size or batch_size(probe)
-        states = Engine(probe, subject.splits, size, progress).run(passes)
+        states = Engine(probe, subject.splits, size, progress).run(passes, states)
     results = {
         name: skipped.get(name) or _evaluate(check, subject, states)
         for name, check in checks.items()

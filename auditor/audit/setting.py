@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from auditor.audit.task import resolve_task
+from auditor.audit.ties import require_match, ties
 from auditor.checks.check import REMAINDER, Subject
 from auditor.data import Split, open_split
 from auditor.data.configs import resolve_config
-from auditor.engine.prepare import network_without_data, probe_for
+from auditor.data.files import find
+from auditor.data.saved import SavedSplit
+from auditor.engine.prepare import check_alike, network_without_data, probe_for
 from auditor.errors import DataError, NotApplicableError, SpecError
 from auditor.graph.head import find_head
 from auditor.graph.model import Model, load
@@ -15,6 +18,7 @@ from auditor.report import Finding
 from auditor.runtime.calibrate import open_original
 from auditor.runtime.probe import Probe
 from auditor.spec import Spec
+from auditor.stats.saved import Profile, is_profile, read_profile
 
 _RANGE_ROWS = 64
 
@@ -31,7 +35,8 @@ def open_setting(spec: Spec, provider: str) -> Setting:
     model = load(spec.folder / spec.model)
     head = find_head(model, spec.output)
     try:
-        splits = _open_splits(spec, model)
+        profile = _open_profile(spec)
+        splits = _open_splits(spec, model, profiled=profile is not None)
     except (DataError, SpecError):
         open_original(model, provider)  # If the model cannot load at all, say that instead.
         raise
@@ -45,7 +50,11 @@ def open_setting(spec: Spec, provider: str) -> Setting:
         probe = None
         network = network_without_data(model, head, spec.neurons, preprocess)
     checks = spec.chosen_checks.values()
-    if set(splits) == {"test"} and any("reference" in check.splits for check in checks):
+    if (
+        profile is None
+        and set(splits) == {"test"}
+        and any("reference" in check.splits for check in checks)
+    ):
         findings += _set_reference_aside(splits)
     subject = Subject(
         network,
@@ -55,6 +64,9 @@ def open_setting(spec: Spec, provider: str) -> Setting:
         input_range=spec.input_range,
         seed=spec.seed,
     )
+    if profile is not None:
+        subject = _with_profile(subject, spec, profile)
+        findings += _sample_findings(spec, profile)
     if probe is not None and "test" in splits and any(check.labelled for check in checks):
         try:
             subject = replace(subject, task=resolve_task(spec, probe, splits["test"]))
@@ -63,13 +75,39 @@ def open_setting(spec: Spec, provider: str) -> Setting:
     return Setting(subject, probe, tuple(findings))
 
 
-def _open_splits(spec: Spec, model: Model) -> dict[str, Split]:
+def _open_profile(spec: Spec) -> Profile | None:
+    paths = {name: find(s.path, spec.folder) for name, s in spec.data if s and s.path}
+    saved = {name: path for name, path in paths.items() if path and is_profile(path)}
+    if "test" in saved:
+        raise DataError(f"{saved['test']} is a profile, which can stand only for the reference.")
+    return read_profile(saved["reference"]) if "reference" in saved else None
+
+
+def _with_profile(subject: Subject, spec: Spec, profile: Profile) -> Subject:
+    assert spec.data.reference is not None
+    assert spec.data.reference.path is not None
+    source, test = spec.data.reference.path.as_posix(), subject.splits.get("test")
+    require_match(profile, source, ties(subject, spec.neurons, test))
+    reference = SavedSplit.at(source, profile.data, subject.preprocess)
+    if test is not None:
+        check_alike(reference, test, spec.neurons)
+    return replace(subject, splits={"reference": reference, **subject.splits}, profile=profile)
+
+
+def _sample_findings(spec: Spec, profile: Profile) -> Iterator[Finding]:
+    asked, held = spec.data.reference and spec.data.reference.samples, profile.data.summary
+    if asked and min(asked, held.available_rows) != held.rows:
+        message = f"`data.reference.samples` cannot change a profile, which has {held.rows:,} rows."
+        yield Finding(level="note", message=message)
+
+
+def _open_splits(spec: Spec, model: Model, *, profiled: bool) -> dict[str, Split]:
     return {
         name: open_split(
             name, source, spec.preprocess, model.inputs, base=spec.folder, seed=spec.seed
         )
         for name, source in spec.data
-        if source is not None
+        if source is not None and not (profiled and name == "reference")
     }
 
 

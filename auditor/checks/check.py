@@ -11,6 +11,7 @@ from auditor.errors import NotApplicableError
 from auditor.graph.network import Network
 from auditor.methods.task import Task
 from auditor.report import Better, Interval, Kind, Metric, Result, Unit
+from auditor.stats.saved import Profile
 from auditor.stats.statistic import Selection, States, Statistic
 from auditor.values import Settings
 
@@ -32,6 +33,9 @@ class Subject:
     """With any `config` resolved."""
     input_range: tuple[float, float] | None = None
     seed: int = 0
+    profile: Profile | None = None
+    """What stands for the reference rows, if they are not at hand. Their split is then only a
+    description, and a statistic that the profile lacks raises NotApplicableError."""
 
     def select(self, split: str, samples: int | None) -> Selection:
         """A sample that is the whole split is the same request, so it shares the pass."""

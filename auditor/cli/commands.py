@@ -102,6 +102,41 @@ def run(
 
 
 @app.command()
+def profile(
+    spec: Annotated[Path, typer.Argument(metavar="SPEC.yaml|MODEL.onnx", show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the profile goes.")],
+    reference: _Reference = None,
+    per_input: Annotated[
+        bool,
+        typer.Option("--per-input", help="Also store values of single inputs, which reveal more."),
+    ] = False,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a spec key: checks.coverage.k=3."),
+    ] = None,
+    device: Annotated[Device, typer.Option(help="auto uses CUDA if it works.")] = Device.AUTO,
+) -> None:
+    """Save the reference statistics, to hand over in place of the data."""
+    from auditor import api
+    from auditor.spec import parse_assignment
+
+    with progress_display() as progress:
+        notes = api.profile(
+            spec,
+            out,
+            reference=reference,
+            per_input=per_input,
+            overrides=dict(map(parse_assignment, assignments or [])),
+            device=device,
+            progress=progress,
+        )
+    for note in notes:
+        say(note)
+    kind = "with" if per_input else "without"
+    say(f"Wrote {out}, {kind} values of single inputs. Use it with: --reference {out}")
+
+
+@app.command()
 def inspect(
     model: _Model, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 ) -> None:

@@ -36,7 +36,7 @@ def plan(requests: Iterable[Statistic[Any]]) -> list[Pass]:
 
     def visit(statistic: Statistic[Any]) -> int:
         if statistic not in links:
-            before = [(visit(need), need.rows) for need in _needs(statistic)]
+            before = [(visit(need), need.rows) for need in needs_of(statistic)]
             step = int(not isinstance(statistic, Deduction))
             own = [link + step for link, rows in before if rows == statistic.rows]
             links[statistic] = max(own, default=0)
@@ -55,7 +55,7 @@ def plan(requests: Iterable[Statistic[Any]]) -> list[Pass]:
     return list(_numbered(passes))
 
 
-def _needs(statistic: Statistic[Any]) -> tuple[Statistic[Any], ...]:
+def needs_of(statistic: Statistic[Any]) -> tuple[Statistic[Any], ...]:
     derivation = statistic.rows.derivation
     return statistic.needs + (derivation.needs if derivation else ())
 

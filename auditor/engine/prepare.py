@@ -23,7 +23,7 @@ def probe_for(
 ) -> Probe:
     split = max(splits.values(), key=len)
     for other in splits.values():
-        _check_alike(split, other, neurons)
+        check_alike(split, other, neurons)
     feeder = Feeder(split.slots, split.constants)
     return calibrate(model, head, neurons, feeder, sample_rows(split, SAMPLE_ROWS), provider)
 
@@ -50,7 +50,7 @@ def batch_size(probe: Probe) -> int:
     return max(step, size - size % step)
 
 
-def _check_alike(split: Split, other: Split, neurons: Neurons) -> None:
+def check_alike(split: Split, other: Split, neurons: Neurons) -> None:
     for slot, twin in zip(split.slots, other.slots, strict=False):
         differs = slot.batch_axis != twin.batch_axis or len(slot.row_shape) != len(twin.row_shape)
         if differs or (neurons.per == "element" and slot.row_shape != twin.row_shape):

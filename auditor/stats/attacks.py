@@ -34,6 +34,7 @@ class PerRow(Summary[Records]):
     """A few numbers for each row. Asking for the outputs has the engine refuse NaN in them."""
 
     signals = frozenset({"outputs"})
+    per_input = True
 
     def merge(self, earlier: Records, later: Records) -> Records:
         return {name: pieces + later[name] for name, pieces in earlier.items()}

@@ -31,6 +31,7 @@ class Predictions(Summary[Records]):
     keep_scores: bool = False
 
     signals = frozenset({"outputs", "predictions"})
+    per_input = True
 
     def summarise(self, seen: Observation, given: States) -> Records:
         outputs, labels = seen.signals["outputs"], seen.batch.labels

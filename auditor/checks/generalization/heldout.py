@@ -24,6 +24,7 @@ class Digests(Summary[list[Array]]):
     """A hash of each row's inputs, in input space. It does not run the model."""
 
     signals = frozenset()
+    per_input = True
 
     def summarise(self, seen: Observation, given: States) -> list[Array]:
         hashes = [hashlib.sha256() for _ in range(len(seen.batch))]
@@ -56,7 +57,15 @@ class HeldOut:
     @property
     def has_reference(self) -> bool:
         """Half of the test set, set aside for want of a reference, is not training data."""
-        return "reference" in self.subject.splits and REMAINDER not in self.subject.splits
+        given = "reference" in self.subject.splits and REMAINDER not in self.subject.splits
+        return given and not self._withheld
+
+    @property
+    def _withheld(self) -> str | None:
+        """Why a saved profile cannot say which rows it stands for."""
+        profile = self.subject.profile
+        reason = None if profile is None else profile.lacks(Digests(Selection("reference")))
+        return reason and f"The reference rows were not compared with the test rows. {reason}"
 
     def needs(self) -> Iterator[Statistic[Any]]:
         if "test" not in self.subject.splits:
@@ -86,13 +95,15 @@ class HeldOut:
     def observed_gap(self, states: States) -> float:
         error = self.test_error(states)
         if not self.has_reference:
-            raise NotApplicableError("It needs the labelled training data: pass --reference.")
+            raise NotApplicableError(
+                self._withheld or "It needs the labelled training data: pass --reference."
+            )
         return error - float(self._losses("reference", states).mean())
 
     def overlap(self, states: States) -> int:
         self._require_test()
         if not self.has_reference:
-            raise NotApplicableError(_NO_REFERENCE)
+            raise NotApplicableError(self._withheld or _NO_REFERENCE)
         return int(np.isin(_digests("test", states), _digests("reference", states)).sum())
 
     def findings(self, states: States) -> Iterator[Finding]:
@@ -100,7 +111,7 @@ class HeldOut:
             return
         if not self.has_reference:
             remedy = "Pass the training data with --reference."
-            yield Finding(level="note", message=_NO_REFERENCE, remedy=remedy)
+            yield Finding(level="note", message=self._withheld or _NO_REFERENCE, remedy=remedy)
         elif shared := self.overlap(states):
             yield Finding(
                 level="warning",
@@ -130,7 +141,7 @@ class HeldOut:
 
     def _searched(self) -> str:
         if not self.has_reference:
-            return _NO_REFERENCE
+            return self._withheld or _NO_REFERENCE
         summary = self.subject.splits["reference"].summary()
         unread = max(summary.available_rows, self.subject.training_size or 0) - summary.rows
         return (

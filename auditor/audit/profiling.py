@@ -1,0 +1,114 @@
+"""Compute the reference statistics that a spec's checks need, for a profile to stand for them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from auditor.audit.setting import open_setting
+from auditor.audit.ties import ties
+from auditor.checks.check import Check, Subject
+from auditor.checks.coverage import Coverage
+from auditor.data.files import find
+from auditor.data.saved import describe
+from auditor.engine.execute import Engine, Progress
+from auditor.engine.plan import needs_of, plan
+from auditor.engine.prepare import batch_size
+from auditor.errors import AuditorError, NotApplicableError, SpecError
+from auditor.runtime.devices import choose_provider
+from auditor.spec import Spec
+from auditor.stats.attacks import InputExtent
+from auditor.stats.saved import Profile, storable
+from auditor.stats.statistic import REFERENCE, States, Statistic
+
+
+@dataclass(frozen=True)
+class Profiled:
+    profile: Profile
+    notes: tuple[str, ...]
+    """What the profile leaves a check without, and why."""
+
+
+def make_profile(
+    spec: Spec, *, per_input: bool = False, device: str = "auto", progress: Progress | None = None
+) -> Profiled:
+    spec = _for_profiling(spec)
+    setting = open_setting(spec, choose_provider(device))
+    subject, probe = setting.subject, setting.probe
+    if subject.profile is not None or probe is None:
+        raise SpecError("The reference is already a profile. Pass the data with --reference.")
+    notes = [finding.message for finding in subject.splits[REFERENCE.split].findings]
+    requests = {name: _requests(name, c, subject, notes) for name, c in spec.chosen_checks.items()}
+    basics = list(_basics(subject))
+    everything = _of_the_reference([*basics, *(s for own in requests.values() for s in own)])
+    kept = [statistic for statistic in everything if per_input or not statistic.per_input]
+    engine = Engine(probe, subject.splits, spec.batch_size or batch_size(probe), progress)
+    states = engine.run(plan(kept))
+    for statistic in basics:
+        states[statistic]  # A profile without these is no use, so their errors end the run.
+    faults = {statistic: _fault(statistic, states) for statistic in kept}
+    reference = subject.splits[REFERENCE.split]
+    profile = Profile(
+        ties(subject, spec.neurons, reference),
+        describe(reference, spec.seed),
+        {repr(statistic): states[statistic] for statistic in kept if not faults[statistic]},
+    )
+    for name, own in requests.items():
+        absent = (faults.get(s) or _WITHHELD for s in own if profile.lacks(s))
+        notes += [f"`{name}` will lack something. {reason}" for reason in absent]
+    return Profiled(profile, tuple(dict.fromkeys(notes)))
+
+
+_WITHHELD = "It needs values of single inputs, which only --per-input stores."
+
+
+def _for_profiling(spec: Spec) -> Spec:
+    """Checks say what they need only when there is test data, so the reference may stand in."""
+    reference, test = spec.data.reference, spec.data.test
+    if reference is None:
+        raise SpecError("A profile is made from data: pass --reference, or set `data.reference`.")
+    if test is None or (test.path is not None and find(test.path, spec.folder) is None):
+        test = reference
+    checks = {name: c for name, c in spec.chosen_checks.items() if c.splits != ("test",)}
+    data = spec.data.model_copy(update={"test": test})
+    return spec.model_copy(update={"data": data, "checks": checks})
+
+
+def _basics(subject: Subject) -> Iterator[Statistic[Any]]:
+    """What every profile holds, whatever its spec lists."""
+    Coverage().require_model(subject.network)
+    for coverage in (Coverage(), Coverage(thresholds="quantile")):
+        yield from coverage.reference_needs(subject.network.layers)
+
+
+def _requests(name: str, check: Check, subject: Subject, notes: list[str]) -> list[Statistic[Any]]:
+    try:
+        check.require_data(subject)
+        check.require_model(subject.network)
+        return list(check.needs(subject))
+    except NotApplicableError as reason:
+        if REFERENCE.split in check.splits:
+            notes.append(f"Nothing was stored for `{name}`. {reason}")
+        return []
+
+
+def _of_the_reference(requests: Iterable[Statistic[Any]]) -> list[Statistic[Any]]:
+    """Of these and all that they need, those that depend on the reference set alone."""
+    alone: dict[Statistic[Any], bool] = {}
+
+    def visit(statistic: Statistic[Any]) -> bool:
+        if statistic not in alone:
+            needs = [visit(need) for need in needs_of(statistic)]
+            alone[statistic] = statistic.rows.split == REFERENCE.split and all(needs)
+        return alone[statistic]
+
+    for request in (*requests, InputExtent(REFERENCE)):
+        visit(request)
+    return [statistic for statistic, wanted in alone.items() if wanted]
+
+
+def _fault(statistic: Statistic[Any], states: States) -> str | None:
+    try:
+        state = states[statistic]
+    except AuditorError as error:
+        return str(error)
+    return None if storable(state) else "It needs a statistic that a profile cannot hold."

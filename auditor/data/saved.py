@@ -1,0 +1,86 @@
+"""A split of which only a description is at hand, because a saved profile stands for its rows."""
+
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+
+from auditor.data.labels import Labels
+from auditor.data.preprocess import Preprocess
+from auditor.data.split import Split, sampled
+from auditor.errors import NotApplicableError
+from auditor.graph.inputs import Slot
+from auditor.report import DataSummary, Finding
+
+
+@dataclass(frozen=True)
+class Description:
+    summary: DataSummary
+    seed: int
+    labels: Labels | None
+    class_names: tuple[str, ...] | None
+    columns: dict[str, tuple[str, ...]]
+
+
+def describe(split: Split, seed: int) -> Description:
+    """It leaves out the path, which is nobody else's business."""
+    summary = split.summary().model_copy(update={"source": "", "format": "profile"})
+    return Description(summary, seed, split.labels, split.class_names, split.columns)
+
+
+class SavedSplit(Split):
+    """It answers what checks ask about a split. Anything that needs its rows gives a reason."""
+
+    _description: Description
+
+    def __init__(
+        self, name: str, description: Description, preprocess: Preprocess, count: int | None = None
+    ) -> None:
+        total, used = description.summary.available_rows, description.summary.rows
+        rows = sampled(np.arange(total), min(used, count or used), total, description.seed)
+        vars(self).update(name=name, rows=rows, preprocess=preprocess, _description=description)
+
+    @classmethod
+    def at(cls, source: str, description: Description, preprocess: Preprocess) -> "SavedSplit":
+        summary = description.summary.model_copy(update={"source": source})
+        return cls("reference", replace(description, summary=summary), preprocess)
+
+    def __repr__(self) -> str:
+        return f"<SavedSplit {self.name}: {len(self)} rows>"
+
+    def _absent(self) -> NoReturn:
+        raise NotApplicableError(
+            "It needs the reference rows themselves, which a saved profile never holds. Pass the "
+            "data with --reference."
+        )
+
+    _origin = _plan = _targets = property(_absent)  # type: ignore[assignment]
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return ()
+
+    @property
+    def columns(self) -> dict[str, tuple[str, ...]]:
+        return dict(self._description.columns)
+
+    @property
+    def labels(self) -> Labels | None:
+        return self._description.labels
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return self._description.class_names
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return ()
+
+    def summary(self) -> DataSummary:
+        return self._description.summary
+
+    def row_name(self, row: int) -> str:
+        return f"row {row} of the data behind {self.summary().source}"
+
+    def sample(self, count: int) -> Split:
+        return SavedSplit(self.name, self._description, self.preprocess, min(count, len(self)))

@@ -1,0 +1,148 @@
+"""A saved profile: finished statistics of a reference set, in an npz file with a JSON manifest."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, JsonValue
+
+from auditor.data.files import reading
+from auditor.data.saved import Description
+from auditor.errors import DataError, NotApplicableError
+from auditor.stats.encoding import UnstorableError, decode, encode
+from auditor.stats.statistic import REFERENCE, Deduction, States, Statistic
+from auditor.storage import replacing
+from auditor.values import Array
+
+VERSION = 1
+"""Raise it when a statistic comes to mean something else under the same name and settings."""
+
+_MANIFEST = "auditor-profile.json"
+_NAME_AT = 30
+"""Where a zip file names its first member. The directory at its end may have been cut off."""
+
+
+class Manifest(BaseModel):
+    version: Literal[1]
+    ties: dict[str, JsonValue]
+    """What the states depend on, each under the name by which a mismatch is reported."""
+    data: Description
+    states: dict[str, JsonValue]
+    """Under each statistic's `repr`, which has its kind and all its settings."""
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    ties: Mapping[str, JsonValue]
+    data: Description
+    states: Mapping[str, Any]
+
+    def lacks(self, statistic: Statistic[Any]) -> str | None:
+        """Why a statistic of the reference set cannot be had, if it cannot."""
+        if statistic.rows.split != REFERENCE.split or repr(statistic) in self.states:
+            return None
+        if isinstance(statistic, Deduction) and not any(map(self.lacks, statistic.needs)):
+            return None
+        what, flag = "statistics for this check with these settings", ""
+        if statistic.per_input:
+            what, flag = "per-input values for this check with these settings", " --per-input"
+        return (
+            f"The reference is a saved profile that holds no {what}. Have it made from this spec "
+            f"with `auditor profile SPEC.yaml --out FILE{flag}`, or pass the data itself."
+        )
+
+    def given(self) -> States:
+        def saved(statistic: Statistic[Any]) -> Any:
+            reason = self.lacks(statistic)
+            return NotApplicableError(reason) if reason else self.states.get(repr(statistic))
+
+        return States(saved)
+
+
+def storable(state: Any) -> bool:
+    try:
+        encode(state, {})
+    except UnstorableError:
+        return False
+    return True
+
+
+def is_profile(path: Path) -> bool:
+    with reading(path):
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            head = file.read(_NAME_AT + len(_MANIFEST))
+    return head.startswith(b"PK") and head[_NAME_AT:] == _MANIFEST.encode()
+
+
+def write_profile(path: Path, profile: Profile) -> None:
+    """Members carry no dates, so the same statistics make the same bytes."""
+    arrays: dict[str, Array] = {}
+    states = {key: encode(state, arrays) for key, state in profile.states.items()}
+    manifest = Manifest(version=1, ties=dict(profile.ties), data=profile.data, states=states)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest.model_dump_json(indent=1))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def read_profile(path: Path) -> Profile:
+    with reading(path):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                manifest = _manifest(archive, path)
+                names = [name for name in archive.namelist() if name != _MANIFEST]
+                arrays = {name.removesuffix(".npy"): _array(archive, name) for name in names}
+            states = dict(_known(manifest.states, arrays))
+        except _DAMAGE:
+            raise DataError(
+                f"The profile {path} is truncated or damaged. Copy it again, or have it made anew "
+                "with `auditor profile`."
+            ) from None
+    return Profile(manifest.ties, manifest.data, states)
+
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    RuntimeError,
+)
+
+
+def _manifest(archive: zipfile.ZipFile, path: Path) -> Manifest:
+    text = archive.read(_MANIFEST)
+    if (version := json.loads(text)["version"]) > VERSION:
+        raise DataError(
+            f"The profile {path} is version {version}, and this auditor reads version {VERSION}: "
+            "upgrade onnx-auditor."
+        )
+    return Manifest.model_validate_json(text)
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> Array:
+    # Only reading a member to its end checks it, and a damaged header could end the array early.
+    with archive.open(name) as member:
+        while member.read(2**22):
+            pass
+    with archive.open(name) as member:
+        return np.asarray(np.lib.format.read_array(member, allow_pickle=False))
+
+
+def _known(states: Mapping[str, Any], arrays: Mapping[str, Array]) -> Iterable[tuple[str, Any]]:
+    """A state of a type from another release counts as absent, and the others stay usable."""
+    for key, encoded in states.items():
+        try:
+            yield key, decode(encoded, arrays)
+        except UnstorableError:
+            continue
