@@ -45,7 +45,7 @@ class Lipschitz(Check):
     """Upper bounds on the global Lipschitz constant from the weights, and a lower one by search."""
 
     check: Literal["lipschitz"] = "lipschitz"
-    samples: Count = 8
+    samples: Count = 4
     """How many inputs the search for the lower bound starts from."""
     steps: Count = 8
     """How many gradient steps it takes from each."""

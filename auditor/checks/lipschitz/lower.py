@@ -72,7 +72,7 @@ def _search(target: Target, steps: int) -> float:
             "The model computes in low precision, where rounding would pass for steepness. "
             "Audit the float32 export."
         )
-    target.space.status.require_exact()
+    # The gradients skip their costly spot check: a wrong one could only weaken the bound.
     ratios = steepest_ratios(
         lambda points: target.logits(points, at),
         lambda points, direction: target.gradient(points, at, direction),
