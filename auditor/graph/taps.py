@@ -1,16 +1,19 @@
 """Rewrite a copy of the graph so that it also outputs its neurons, reduced inside the graph."""
 
+import contextlib
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from auditor.errors import NotApplicableError
 from auditor.graph.builder import Builder, name_of
 from auditor.graph.folded import dequantised
 from auditor.graph.layers import Layer
+from auditor.graph.network import Network
+from auditor.graph.traces import is_readable, penultimate
 from auditor.ops import MICROSOFT
 
 _FAR_BELOW = -1e30
@@ -29,12 +32,15 @@ class Tapped:
     weights: str | None
     """Input [rows, 1, tokens]: 0 for padding, and otherwise 1 / the row's number of tokens."""
     dtype: np.dtype[Any]
+    logits: str | None
+    """Output, in the tensor's own shape."""
+    features: tuple[str, Layer] | None
+    """Output, in the tensor's own shape, and the penultimate layer that says how to read it."""
 
 
-def tap(
-    model: ir.Model, layers: Sequence[Layer], rows: int, masked: frozenset[str]
-) -> tuple[ir.Model, Tapped]:
-    """`rows` is the batch that the layers were measured on; `masked` names those with padding."""
+def tap(model: ir.Model, network: Network, masked: frozenset[str]) -> tuple[ir.Model, Tapped]:
+    """`masked` names the layers with padding."""
+    layers, rows = network.layers.tapped, network.rows
     copy = model.clone()
     build = Builder(copy)
     precise = any(layer.tensor.dtype == np.float64 for layer in layers)
@@ -46,13 +52,30 @@ def tap(
         means.append(mean)
         if peak is not None:
             peaks.append(peak)
+    logits = features = None
+    if is_readable(network, network.head.logits):
+        logits = _exposed(build, name_of(network.head.logits))
+    with contextlib.suppress(NotApplicableError):  # The checks that need it give the reason.
+        last = penultimate(network)
+        features = _exposed(build, last.name), last
     return copy, Tapped(
         neurons=build.expose(build.op("Concat", *means, axis=1)),
         peaks=build.expose(build.op("Concat", *peaks, axis=1)) if peaks else None,
         rows=name_of(reducer.rows),
         weights=None if reducer.weights is None else name_of(reducer.weights),
         dtype=dtype,
+        logits=logits,
+        features=features,
     )
+
+
+def _exposed(build: Builder, name: str) -> str:
+    """It is not reshaped, so it cannot make a model fail on rows of another size."""
+    x = build[name]
+    if (parameters := dequantised(x)) is None:
+        return build.expose(build.op("Identity", x))
+    domain = MICROSOFT if build.opset < 10 else ""
+    return build.expose(build.op("DequantizeLinear", x, *parameters, domain=domain))
 
 
 class _Reducer:

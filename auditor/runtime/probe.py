@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import onnx_ir as ir
 
+from auditor.graph.layers import Layer
 from auditor.graph.network import Network
 from auditor.graph.taps import Tapped
 from auditor.runtime.feeds import Feeder, Rows, as_rows, count, groups
@@ -14,8 +16,11 @@ from auditor.runtime.padding import token_weights
 from auditor.runtime.session import Session
 from auditor.values import Array
 
-Signal = Literal["outputs", "predictions", "neurons", "peaks"]
-"""`outputs` and `predictions` are the model's scores and labels; `Tapped` explains the others."""
+Signal = Literal["outputs", "predictions", "neurons", "peaks", "logits", "features"]
+"""`outputs` and `predictions` are the model's scores and labels; `Tapped` explains the others.
+
+`logits` are [rows, classes], and `features` [rows, width], averaged over any positions.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,11 @@ class Probe:
     mask: str | None = None
     notes: tuple[str, ...] = ()
 
+    @cached_property
+    def opened(self) -> dict[Any, Any]:
+        """Further sessions that every split shares, since each holds a copy of the weights."""
+        return {}
+
     def forward(self, rows: Rows, signals: Collection[Signal]) -> dict[Signal, Array]:
         """Each signal that this model has, as [rows, ...]."""
         parts: list[dict[Signal, Array]] = []
@@ -42,6 +52,18 @@ class Probe:
         if len(parts) == 1:
             return parts[0]
         return {signal: np.concatenate([part[signal] for part in parts]) for signal in parts[0]}
+
+    def by_position(self, values: Array, layer: Layer, rows: Rows) -> tuple[Array, Array]:
+        """A tensor shaped like `layer` as [rows, positions, width], and 1 or 0 for each of those
+        positions, [rows, positions, 1]: whether it is not padding.
+        """
+        batch = layer.tensor.batch_axis
+        axes = sorted(range(values.ndim), key=lambda a: (a != batch, a in layer.features))
+        values = values.transpose(axes).reshape(count(rows), -1, layer.width)
+        real = np.ones((*values.shape[:2], 1), bool)
+        if self.mask is not None and rows[self.mask].size == real.size > len(real):
+            real = token_weights(self.mask, rows[self.mask], np.dtype(float)).mT > 0
+        return values, real
 
     def _run(self, rows: Rows, signals: Collection[Signal]) -> dict[Signal, Array]:
         head, feed = self.network.head, self.feeder.feed(rows)
@@ -53,13 +75,26 @@ class Probe:
         if self.tapped is not None:
             session, names = self.tapped
             added = _wanted({"neurons": names.neurons, "peaks": names.peaks}, signals)
+            features = names.features[0] if names.features else None
+            added |= _wanted({"logits": names.logits, "features": features}, signals)
             if missing := {*own.values(), *added.values()} - set(results):
                 results |= session.run(list(missing), feed | self._tap_inputs(names, rows))
-        found = {signal: results[name] for signal, name in added.items()}
+        found = {s: self._shaped(s, results[name], rows) for s, name in added.items()}
         for signal, name in own.items():
             tensor = self.network.tensors.get(name)
             found[signal] = as_rows(results[name], tensor.batch_axis if tensor else 0, count(rows))
         return found
+
+    def _shaped(self, signal: Signal, values: Array, rows: Rows) -> Array:
+        if signal == "logits":
+            axis = self.network.tensor(self.network.head.logits).batch_axis
+            return as_rows(values, axis, count(rows)).reshape(count(rows), -1)
+        if signal == "features" and self.tapped and (features := self.tapped[1].features):
+            values, real = self.by_position(values, features[1], rows)
+            with np.errstate(invalid="ignore", over="ignore"):  # The engine reports NaN.
+                mean = values.mean(axis=1, where=real, dtype=np.float64)
+            return np.asarray(mean, np.result_type(values, np.float32))
+        return values
 
     def _tap_inputs(self, names: Tapped, rows: Rows) -> dict[str, Array]:
         feed = {names.rows: np.array([count(rows)], np.int64)}

@@ -1,0 +1,88 @@
+"""Find the tensors that come after an activation. Neurons, in contrast, come before it."""
+
+import math
+
+import onnx_ir as ir
+
+from auditor.errors import NotApplicableError
+from auditor.graph.builder import name_of
+from auditor.graph.folded import dequantised
+from auditor.graph.layers import Layer
+from auditor.graph.network import Network
+from auditor.ops import Role, describe, rule_for
+
+_ONE_HEAD = "Export the model with one dense or convolutional layer before its output."
+
+
+def penultimate(network: Network) -> Layer:
+    """What feeds the last weighted layer: for a ResNet, the pooled channels."""
+    node = _last_weighted(network)
+    variables = network.model.constants.variables(node)
+    if not variables or not is_readable(network, variables[0]):
+        raise NotApplicableError(f"What feeds {describe(node)} cannot be read row by row.")
+    value = variables[0]
+    tensor, axis = network.tensor(value), _feature_axis(network, node, value)
+    size = math.prod(tensor.shape) // network.rows
+    if axis == tensor.batch_axis or size % tensor.shape[axis]:
+        raise NotApplicableError(f"{describe(node)} does not take a vector of features.")
+    width = tensor.shape[axis]
+    return Layer(name_of(value), "penultimate", tensor, (axis,), width, size // width, False)
+
+
+def activated(network: Network, layer: Layer) -> Layer:
+    """The layer's output. Where the graph shows no activation, that is the layer itself."""
+    activations = [a for a in network.model.activations if a.input.name == layer.name]
+    if layer.kind == "logits" or not activations:
+        return layer
+    name = name_of(activations[0].output)
+    tensor = network.tensors.get(name)
+    if tensor is None or tensor.shape != layer.tensor.shape:
+        raise NotApplicableError(f"The output of the layer '{layer.name}' cannot be read.")
+    return Layer(name, layer.kind, tensor, layer.features, layer.width, layer.positions, False)
+
+
+def is_readable(network: Network, value: ir.Value) -> bool:
+    """Whether it holds real numbers, and each row has its own."""
+    tensor = network.tensors.get(name_of(value))
+    if tensor is None or not math.prod(tensor.shape):
+        return False
+    real = tensor.dtype.kind == "f" or dequantised(value) is not None
+    return real and (network.rows == 1 or tensor.batch_axis is not None)
+
+
+def _last_weighted(network: Network) -> ir.Node:
+    node = network.head.logits.producer()
+    while node is not None:
+        role = rule_for(node).role
+        if role in (Role.DENSE, Role.CONVOLUTION):
+            return node
+        sources = _main_operands(network, node)
+        if role in (Role.OPAQUE, Role.RECURRENT) or len(sources) != 1:
+            raise NotApplicableError(
+                f"The output comes from {describe(node)}, so no one tensor holds the penultimate "
+                f"features. {_ONE_HEAD}"
+            )
+        node = sources[0].producer()
+    raise NotApplicableError(f"No weighted layer leads to the output. {_ONE_HEAD}")
+
+
+def _main_operands(network: Network, node: ir.Node) -> list[ir.Value]:
+    """The largest operands that vary. A smaller one is a scale, such as a row's norm."""
+    sizes = {
+        value: math.prod(tensor.shape)
+        for value in network.model.constants.variables(node)
+        if (tensor := network.tensors.get(name_of(value))) is not None
+    }
+    return [value for value, size in sizes.items() if size == max(sizes.values())]
+
+
+def _feature_axis(network: Network, node: ir.Node, value: ir.Value) -> int:
+    """The axis that the weights sum over."""
+    rank = len(network.tensor(value).shape)
+    if not rank or node.op_type == "Einsum":
+        raise NotApplicableError(f"Nothing shows which axis {describe(node)} takes features from.")
+    if rule_for(node).role is Role.CONVOLUTION:
+        return rank - 1 if node.attributes.get_int("channels_last", 0) else 1
+    first = value is node.inputs[0]
+    transposed = bool(node.attributes.get_int("transA" if first else "transB", 0))
+    return rank - 1 if first != transposed else max(0, rank - 2)
