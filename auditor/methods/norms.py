@@ -67,7 +67,7 @@ def log_spectral_norm(matrix: Array) -> float:
     wide = (matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T) / top
     if len(wide) > _LARGEST_DENSE_EIGENPROBLEM:
         start = np.random.default_rng(0).standard_normal(len(wide))
-        (largest,) = svds(wide, k=1, v0=start, tol=1e-4, return_singular_vectors=False)
+        largest = np.max(svds(wide, k=1, v0=start, tol=1e-4, return_singular_vectors=False))
         return math.log(top) + math.log(largest)
     last = len(wide) - 1
     largest = eigvalsh(wide @ wide.T, subset_by_index=(last, last))[0]
