@@ -13,6 +13,7 @@ from auditor.engine.execute import Progress
 from auditor.errors import OutputError
 from auditor.render import html
 from auditor.report import Report
+from auditor.report.sheets import sheet_file
 from auditor.spec import SpecLike, load_spec
 from auditor.stats.saved import is_profile, write_profile
 from auditor.storage import write_atomically, writing_to
@@ -100,6 +101,9 @@ def _require_writable(folder: Path) -> None:
 
 
 def _save(report: Report, folder: Path) -> None:
+    for check_id, result in report.checks.items():
+        if result.sheet is not None:
+            write_atomically(folder / sheet_file(check_id), result.sheet.as_csv())
     # The JSON comes last: it is what pipelines read, and it exists only if all went well.
     texts = (html(report), report.model_dump_json(indent=2) + "\n")
     for name, text in zip(_FILES, texts, strict=True):

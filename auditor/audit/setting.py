@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from auditor.audit.task import resolve_task
 from auditor.audit.ties import require_match, ties
-from auditor.checks.check import REMAINDER, Subject
+from auditor.checks.check import FOREIGN, REMAINDER, Subject
 from auditor.data import Split, open_split
 from auditor.data.configs import resolve_config
 from auditor.data.files import find
@@ -56,12 +56,20 @@ def open_setting(spec: Spec, provider: str) -> Setting:
         and any("reference" in check.splits for check in checks)
     ):
         findings += _set_reference_aside(splits)
+    if "test" in splits:
+        foreign = _open_foreign(spec, model)
+        for split in foreign.values():
+            check_alike(splits["test"], split, spec.neurons)
+        findings += _range_findings(spec, foreign)
+        splits |= foreign
     subject = Subject(
         network,
         splits,
         training_size=spec.training_size,
         preprocess=preprocess,
         input_range=spec.input_range,
+        stated_task=spec.task,
+        stated_output=spec.output_kind,
         seed=spec.seed,
     )
     if profile is not None:
@@ -76,7 +84,7 @@ def open_setting(spec: Spec, provider: str) -> Setting:
 
 
 def _open_profile(spec: Spec) -> Profile | None:
-    paths = {name: find(s.path, spec.folder) for name, s in spec.data if s and s.path}
+    paths = {name: find(s.path, spec.folder) for name, s in spec.data.own.items() if s and s.path}
     saved = {name: path for name, path in paths.items() if path and is_profile(path)}
     if "test" in saved:
         raise DataError(f"{saved['test']} is a profile, which can stand only for the reference.")
@@ -106,8 +114,21 @@ def _open_splits(spec: Spec, model: Model, *, profiled: bool) -> dict[str, Split
         name: open_split(
             name, source, spec.preprocess, model.inputs, base=spec.folder, seed=spec.seed
         )
-        for name, source in spec.data
+        for name, source in spec.data.own.items()
         if source is not None and not (profiled and name == "reference")
+    }
+
+
+def _open_foreign(spec: Spec, model: Model) -> dict[str, Split]:
+    """Only for a check that reads them. Their classes, if they have any, are not the model's."""
+    if not any(check.check == "ood" for check in spec.chosen_checks.values()):
+        return {}
+    resolved = resolve_config(spec.preprocess, spec.folder)
+    preprocess = resolved.model_copy(update={"class_names": None})
+    sources = {FOREIGN + name: source for name, source in spec.data.ood.items()}
+    return {
+        name: open_split(name, source, preprocess, model.inputs, base=spec.folder, seed=spec.seed)
+        for name, source in sources.items()
     }
 
 

@@ -9,9 +9,12 @@ from auditor.checks.corruption import Corruption
 from auditor.checks.coverage import Coverage
 from auditor.checks.generalization import Generalization
 from auditor.checks.lipschitz import Lipschitz
+from auditor.checks.nac import Nac
+from auditor.checks.ood import Ood
 from auditor.checks.performance import Performance
 from auditor.checks.sensitivity import Sensitivity
 from auditor.checks.shift import Shift
+from auditor.checks.surprise import Surprise
 from auditor.checks.weights import Weights
 
 CHECKS: tuple[type[Check], ...] = (
@@ -27,6 +30,9 @@ CHECKS: tuple[type[Check], ...] = (
     Clever,
     Corruption,
     Shift,
+    Ood,
+    Nac,
+    Surprise,
 )
 
 BY_TAG: dict[str, type[Check]] = {check.model_fields["check"].default: check for check in CHECKS}

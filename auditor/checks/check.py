@@ -4,18 +4,20 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from auditor.data import Preprocess, Split
 from auditor.errors import NotApplicableError
 from auditor.graph.network import Network
-from auditor.methods.task import Task
+from auditor.methods.task import OutputKind, Task, TaskName
 from auditor.report import Better, Interval, Kind, Metric, Result, Unit
 from auditor.stats.saved import Profile
 from auditor.stats.statistic import Selection, States, Statistic
 from auditor.values import Settings
 
 REMAINDER = "test remainder"
+FOREIGN = "ood."
+"""What the name of a split from `data.ood` starts with."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,9 @@ class Subject:
     """With any `config` resolved."""
     input_range: tuple[float, float] | None = None
     seed: int = 0
+    stated_task: TaskName | None = None
+    stated_output: OutputKind | None = None
+    """What the spec says, which holds even when there are no labels and so no `task`."""
     profile: Profile | None = None
     """What stands for the reference rows, if they are not at hand. Their split is then only a
     description, and a statistic that the profile lacks raises NotApplicableError."""
@@ -88,6 +93,10 @@ class Check(Settings):
     """Whether it scores the model against the test labels."""
     labels_optional: ClassVar[bool] = False
     """Whether a `labelled` check also runs without labels, and so without a task."""
+
+    def against(self, foreign: tuple[str, ...]) -> Self:
+        """The check, told the names of the spec's foreign sets."""
+        return self
 
     def declared(self) -> Mapping[str, Quantity]:
         """Every metric that it can report with these settings."""

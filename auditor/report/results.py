@@ -2,9 +2,11 @@
 
 from typing import Literal, Self
 
-from pydantic import JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from auditor.report.base import Record
+from auditor.report.sheets import Sheet
 from auditor.report.views import Unit, View
 
 Kind = Literal["measured", "estimate", "bound", "index"]
@@ -99,6 +101,8 @@ class Result(Record):
     assumptions: list[Assumption] = []
     not_assessed: list[str] = []
     views: list[View] = []
+    sheet: SkipJsonSchema[Sheet | None] = Field(default=None, exclude=True, repr=False)
+    """Each input's scores, if they were asked for. They are not part of the JSON."""
     slices: list[Slice] = []
     """For gates and comparisons. The views show the same numbers."""
     outcomes: Outcomes | None = None

@@ -28,6 +28,22 @@ class Data(Settings):
     """The training data, or data like it. Without it, half of the test set stands in."""
     test: Source | None = None
     """The data to measure on."""
+    ood: dict[Id, Source] = {}  # noqa: RUF012
+    """Foreign data for the `ood` check, each set under a name of yours."""
+
+    @property
+    def own(self) -> dict[str, Source | None]:
+        """The sources that are not foreign."""
+        return {"reference": self.reference, "test": self.test}
+
+    @field_validator("ood", mode="before")
+    @classmethod
+    def _named_sets(cls, sets: Any) -> Any:
+        if isinstance(sets, str | Path) or (isinstance(sets, Mapping) and "path" in sets):
+            raise ValueError("give each foreign set a name, like {digits: digits.npz}")
+        if isinstance(sets, Mapping) and "test" in sets:
+            raise ValueError("'test' means the test data: give the foreign set another name")
+        return {} if sets is None else sets
 
 
 class Spec(Settings):
@@ -71,10 +87,12 @@ class Spec(Settings):
 
     @property
     def chosen_checks(self) -> dict[str, Check]:
-        if self.checks is not None:
-            return dict(self.checks)
-        gated = [gate.check_id for gate in self.gates if gate.check_id in BY_TAG]
-        return {tag: BY_TAG[tag].model_validate({}) for tag in (*DEFAULT_TAGS, *gated)}
+        checks = self.checks
+        if checks is None:
+            gated = [gate.check_id for gate in self.gates if gate.check_id in BY_TAG]
+            tags = (*DEFAULT_TAGS, *["ood"] * bool(self.data.ood), *gated)
+            checks = {tag: BY_TAG[tag].model_validate({}) for tag in tags}
+        return {name: check.against(tuple(self.data.ood)) for name, check in checks.items()}
 
     def quantity(self, address: str) -> Quantity | None:
         check_id, _, name = address.partition(".")

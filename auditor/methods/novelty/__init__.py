@@ -1,0 +1,1 @@
+"""How unlike the reference an input is: detectors, surprise and activation states."""

@@ -1,0 +1,33 @@
+"""Scores for each input. They are saved as CSV beside the report, and never inside it."""
+
+import csv
+import io
+from urllib.parse import quote
+
+from auditor.report.base import Record
+from auditor.report.views import Cell
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Sheet(Record):
+    columns: list[str]
+    rows: list[list[Cell]]
+    """A null cell is a score that is undefined."""
+
+    def as_csv(self) -> str:
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_inert, row) for row in [self.columns, *self.rows])
+        return text.getvalue()
+
+
+def sheet_file(check_id: str) -> str:
+    """An id is free text, so it must not be able to leave the report's folder."""
+    return f"{quote(check_id, safe='')}.scores.csv"
+
+
+def _inert(cell: Cell) -> Cell:
+    """A spreadsheet would run a file name such as `=1+1`. After an apostrophe it stays text."""
+    if isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell[:1].isspace()):
+        return f"'{cell}"
+    return cell
