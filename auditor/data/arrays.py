@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from auditor.data.columns import Column, Dataset, in_memory, listing
+from auditor.data.metadata import index_values
 from auditor.data.selection import Request
 from auditor.data.source import Selection
 from auditor.errors import DataError, SpecError
@@ -66,8 +67,13 @@ def array_dataset(archive: Archive, request: Request, files: Files) -> Dataset:
         {name: item for name, item in found.items() if isinstance(item, Column)},
         labels,
         {name: item for name, item in found.items() if not isinstance(item, Column)},
+        metadata={
+            name: index_values(archive.open(name), name)
+            for name in request.sliced_by
+            if name in archive.names
+        },
     )
-    unused = [name for name in archive.names if name not in used]
+    unused = [name for name in archive.names if name not in (*used, *request.slices)]
     if labels is not None or not unused:
         return dataset
     message = f"{archive.origin} has no array y, so it is unlabelled. Unused: {listing(unused)}."
@@ -93,7 +99,7 @@ def _default_inputs(
 ) -> dict[str, Selection]:
     free = [name for name in archive.names if not (isinstance(label, str) and name == label)]
     selections: dict[str, Selection] = {name: name for name in request.input_names if name in free}
-    free = [name for name in free if name not in selections]
+    free = [name for name in free if name not in (*selections, *request.slices)]
     if len(selections) == len(request.inputs):
         return selections
     name = _first_of(("x",), free) or (free[0] if len(free) == 1 and not selections else None)

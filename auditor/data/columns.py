@@ -1,9 +1,10 @@
 """What every format is reduced to: columns of equally shaped rows, read on demand."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,12 @@ class Dataset:
     """What the file says that its numeric labels stand for."""
     columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For a table, the names of the columns that feed each input, in order."""
+    metadata: dict[str, NamedColumn] = field(default_factory=dict)
+    """The columns to slice by."""
+    files: tuple[Path, ...] = ()
+    """Every file that it is read from, apart from images."""
+    images: tuple[Path, Sequence[str] | None] | None = None
+    """The folder of its images, and their names unless it takes them all."""
 
 
 def in_memory(values: Array, origin: str) -> Column:

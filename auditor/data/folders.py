@@ -41,6 +41,7 @@ def folder_dataset(folder: Path, request: Request) -> Dataset:
         named = None
     path = named or next((folder / name for name in _LISTINGS if (folder / name).is_file()), None)
     if path is not None:
+        request.opened.append(path)
         table = open_delimited(path, request.source)
         return listed_dataset(table, folder, request, None if named else wanted)
     if wanted is not None:
@@ -52,8 +53,9 @@ def folder_dataset(folder: Path, request: Request) -> Dataset:
         raise DataError(f"{folder} holds no images{found}")
     nested = [name for name in images if "/" in name]
     files = _Files(str(folder), len(nested or images), (), ENCODED, folder, nested or images)
+    inputs: dict[str, Column] = {request.lone_input(): files}
     if not nested:
-        return Dataset("images", {request.lone_input(): files}, findings=findings)
+        return Dataset("images", inputs, findings=findings, images=(folder, None))
     loose = [name for name in images if "/" not in name]
     if len(loose) > len(nested):
         raise DataError(
@@ -62,7 +64,14 @@ def folder_dataset(folder: Path, request: Request) -> Dataset:
         )
     findings += _skipped(loose, folder, "that are in no class folder", warn=True)
     labels, notes = _folder_labels(files)
-    return Dataset("images", {request.lone_input(): files}, labels, findings=findings + notes)
+    return Dataset("images", inputs, labels, findings=findings + notes, images=(folder, None))
+
+
+def folder_contents(folder: Path) -> list[str]:
+    """All that decides how a folder is read: its class folders, label files and images."""
+    classes = [f"{entry.name}/" for entry in _entries(folder) if entry.is_dir()]
+    images, strays = _walk(folder)
+    return [*classes, *(name for name in _LISTINGS if name in strays), *images]
 
 
 def file_column(table: DelimitedTable, request: Request) -> int | None:
@@ -94,14 +103,24 @@ def listed_dataset(
     labels = None
     if label is not None:
         labels = table.labels(table.indices(label, "labels"), request.preprocess.class_names)
-    elif len(table.names) > 1 + len(table.unnamed()):
+    elif table.default_label([index]) or len(table.names) > 1 + len(
+        table.unnamed() + table.matching_any(request.slices)
+    ):
         labels = table_labels(table, request, [index])
-    findings = table.findings
+    findings, whole = table.findings, False
     if request.source.path is not None and (request.base / request.source.path).is_dir():
-        unlisted = sorted(set(_walk(folder)[0]) - set(names))
+        present = set(_walk(folder)[0])
+        unlisted, whole = sorted(present - set(names)), present == set(names)
         findings += _skipped(unlisted, folder, f"that {table.origin} does not list", warn=True)
     inputs: dict[str, Column] = {request.lone_input(): files}
-    return Dataset("images", inputs, labels, findings=findings)
+    return Dataset(
+        "images",
+        inputs,
+        labels,
+        findings=findings,
+        metadata=table.metadata(request.sliced_by),
+        images=(folder, None if whole else names),
+    )
 
 
 def _listed_names(column: Column, folder: Path, beside: Path) -> list[str]:

@@ -25,6 +25,16 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".data", ".dat")
 
 
 def open_dataset(request: Request) -> Dataset:
+    dataset = _open_dataset(request)
+    if missing := [name for name in request.sliced_by if name not in dataset.metadata]:
+        raise DataError(
+            f"the {request.name} data has no array or column {missing[0]!r} to slice by; add it to "
+            "the npz file, to the table, or to the CSV file that lists the images"
+        )
+    return replace(dataset, files=tuple(dict.fromkeys(request.opened)))
+
+
+def _open_dataset(request: Request) -> Dataset:
     source = request.source
     files = Files(_open_array, partial(_open_labels, request=request))
     if source.path is None:
@@ -40,6 +50,7 @@ def open_dataset(request: Request) -> Dataset:
     path = locate(source.path, request.base)
     if path.is_dir():
         return folder_dataset(path, request)
+    request.opened.append(path)
     kind = _format(path)
     if kind in _TABLES:
         return _table_dataset(path, kind, request)
@@ -57,7 +68,8 @@ def _table_dataset(path: Path, kind: str, request: Request) -> Dataset:
     if isinstance(table, DelimitedTable) and not isinstance(labels, np.ndarray):
         # A table of features may also say which picture each row came from.
         takes_images = len(request.inputs[0].shape or ()) > 2 or request.preprocess.treats_as_images
-        if (takes_images or len(table.names) < 3) and file_column(table, request) is not None:
+        others = len(table.names) - len(table.matching_any(request.slices))
+        if (takes_images or others < 3) and file_column(table, request) is not None:
             return listed_dataset(table, path.parent, request, labels)
     return table_dataset(table, request, partial(_open_labels, request=request))
 

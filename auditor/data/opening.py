@@ -31,12 +31,13 @@ def open_split(
     *,
     base: Path,
     seed: int,
+    slices: tuple[str, ...] = (),
 ) -> Split:
     """Raises DataError for data that cannot be used, and SpecError where a key must settle it."""
     check_input_names(inputs, preprocess)
     resolved = resolve_config(preprocess, base)
     wanted = tuple(item for item in inputs if item.name not in preprocess.constants)
-    dataset = open_dataset(Request(name, source, wanted or tuple(inputs), base, resolved))
+    dataset = open_dataset(Request(name, source, wanted or tuple(inputs), base, resolved, slices))
     count = _row_count(dataset)
     if dataset.labels is not None and dataset.labels.dtype.kind in "US":
         dataset = replace(dataset, labels=index_text(dataset.labels))
@@ -54,6 +55,7 @@ def open_split(
 
 def _row_count(dataset: Dataset) -> int:
     columns = [*dataset.inputs.values(), *([] if dataset.labels is None else [dataset.labels])]
+    columns += dataset.metadata.values()
     if not dataset.inputs:
         raise DataError("the data has only single values, but needs one for each row")
     first = columns[0]

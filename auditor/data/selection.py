@@ -1,6 +1,6 @@
 """What a format is asked for, and which part of a source feeds which model input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from auditor.data.columns import listing
@@ -19,6 +19,15 @@ class Request:
     """The model inputs that data must feed."""
     base: Path
     preprocess: Preprocess
+    slices: tuple[str, ...] = ()
+    """Metadata columns. They feed the model only where `inputs` names them."""
+    opened: list[Path] = field(default_factory=list)
+    """The files found so far, for their digests."""
+
+    @property
+    def sliced_by(self) -> tuple[str, ...]:
+        """Only the test data is sliced, so only it must have these columns."""
+        return self.slices if self.name == "test" else ()
 
     @property
     def input_names(self) -> list[str]:
@@ -53,4 +62,7 @@ class Request:
         """A file that the source names, beside its data or else relative to the spec."""
         folders = [] if beside is None else [beside.parent]
         path = find(name, *folders, self.base)
-        return path if path is not None and path.is_file() else None
+        if path is None or not path.is_file():
+            return None
+        self.opened.append(path)
+        return path

@@ -65,6 +65,11 @@ class Split:
         return f"<Split {self.name}: {len(self)} rows of {self._origin.source}>"
 
     @property
+    def dataset(self) -> Dataset:
+        """The whole source, of which `rows` are this split's."""
+        return self._origin.dataset
+
+    @property
     def slots(self) -> tuple[Slot, ...]:
         return tuple(feed.slot for feed in self._plan.feeds.values())
 

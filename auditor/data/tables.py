@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from auditor.data.columns import Column, Dataset, in_memory, listing
+from auditor.data.columns import Column, Dataset, NamedColumn, in_memory, listing
+from auditor.data.metadata import index_values
 from auditor.data.selection import Request
 from auditor.data.source import Selection
 from auditor.errors import DataError, SpecError
@@ -40,6 +41,14 @@ class Table(ABC):
     def labels(self, indices: Sequence[int], class_names: Sequence[str] | None) -> Column:
         """These columns as numbers, or one column of names."""
 
+    def text(self, index: int) -> Column:
+        """One column as it is stored, whether words or numbers."""
+        return self.features([index])
+
+    def metadata(self, names: Sequence[str]) -> dict[str, NamedColumn]:
+        columns = zip(names, self.indices(names, "slices"), strict=True)
+        return {name: index_values(self.text(at), name) for name, at in columns}
+
     def declared_names(self, index: int) -> tuple[str, ...] | None:
         """What the file says that the numbers in this column stand for."""
         return None
@@ -60,6 +69,9 @@ class Table(ABC):
         """The columns of this name, in any case unless some have exactly it."""
         exact = [at for at, own in enumerate(self.names) if own == name]
         return exact or [at for at, own in enumerate(self.names) if _fold(own) == _fold(name)]
+
+    def matching_any(self, names: Sequence[str]) -> list[int]:
+        return [at for name in names for at in self.matching(name)]
 
     def indices(self, names: str | Sequence[str], key: str) -> list[int]:
         found = []
@@ -95,6 +107,7 @@ def table_dataset(table: Table, request: Request, open_labels: Callable[[Path], 
     taken = [at for indices in chosen.values() for at in indices]
     ignored = table.indices(source.ignore, "ignore")
     label, labels = _labels(table, request, taken + ignored, open_labels)
+    ignored += table.matching_any(request.slices)
     findings = list(table.findings)
     if not chosen:
         unnamed = [at for at in table.unnamed() if at not in label + ignored]
@@ -123,6 +136,7 @@ def table_dataset(table: Table, request: Request, open_labels: Callable[[Path], 
         findings=tuple(findings),
         declared_names=table.declared_names(label[0]) if len(label) == 1 else None,
         columns={name: tuple(table.names[at] for at in chosen[name]) for name in chosen},
+        metadata=table.metadata(request.sliced_by),
     )
 
 
@@ -130,7 +144,8 @@ def table_labels(table: Table, request: Request, taken: Sequence[int] = ()) -> C
     """The labels in a table that is there only to hold them."""
     ignored = [at for name in request.source.ignore for at in table.matching(name)]
     skipped = [*taken, *ignored, *table.unnamed()]
-    spare = [at for at in range(len(table.names)) if at not in skipped]
+    sliced = table.matching_any(request.slices)
+    spare = [at for at in range(len(table.names)) if at not in skipped + sliced]
     indices = table.default_label(skipped) or spare
     if len(indices) != 1:
         raise SpecError(

@@ -47,6 +47,8 @@ class Digest(Record):
     """As the run saw it from its working directory. For arrays in memory, only a description."""
     sha256: str
     """Of a file's bytes; of a folder's listing of its files' digests; of the arrays' contents."""
+    members: list[str] | None = None
+    """The files that count, where a table lists only some of a folder's images."""
 
 
 class Provenance(Record):
@@ -60,6 +62,8 @@ class Provenance(Record):
     """Of `spec`, as compact JSON with sorted keys."""
     spec: dict[str, JsonValue] = {}
     """The spec with its defaults and overrides resolved."""
+    basis: dict[str, dict[str, JsonValue]] = {}
+    """For each set of data, what must be the same for two reports to be compared."""
     digests: list[Digest] = []
     """Every input, with its path. `auditor verify` recomputes these."""
     versions: dict[str, str]

@@ -5,8 +5,10 @@ from typing import Any, ClassVar, Literal
 
 from auditor.checks.check import Check, Quantity, Subject
 from auditor.checks.performance.classification import MOST_SCORES, Classification
+from auditor.checks.performance.outcomes import pack_outcomes
 from auditor.checks.performance.quantities import QUANTITIES
 from auditor.checks.performance.regression import regression_parts
+from auditor.checks.performance.slices import score_slices, slice_tables
 from auditor.errors import NotApplicableError, SpecError
 from auditor.report import Result
 from auditor.stats.predictions import Predictions, joined
@@ -35,10 +37,16 @@ class Performance(Check):
 
     def evaluate(self, subject: Subject, states: States) -> Result:
         request = self._predictions(subject)
-        columns = joined(states[request])
-        if request.task.name == "regression":
-            return self.result(**regression_parts(columns))
-        return self.result(**Classification(request.task, columns, self.level).parts())
+        task, columns = request.task, joined(states[request])
+        if task.name == "regression":
+            parts = regression_parts(columns)
+        else:
+            parts = Classification(task, columns, self.level).parts()
+            parts["outcomes"] = pack_outcomes(task, columns)
+        rows = subject.splits["test"].sample(subject.size(request.rows))
+        slices = score_slices(task, rows, columns, self.level)
+        parts["views"] += slice_tables(slices)
+        return self.result(**parts, slices=slices)
 
     def _predictions(self, subject: Subject) -> Predictions:
         task = subject.task

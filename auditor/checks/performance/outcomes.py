@@ -1,0 +1,51 @@
+"""Each row's prediction, packed into the report so that a later run can be paired with it."""
+
+import base64
+import zlib
+
+import numpy as np
+
+from auditor.checks.performance.slices import correct_rows
+from auditor.errors import ReportError
+from auditor.methods.task import Task
+from auditor.report import Outcomes
+from auditor.values import Array
+
+MOST_ROWS = 10**6
+
+
+def pack_outcomes(task: Task, columns: dict[str, Array]) -> Outcomes | None:
+    predicted = columns["predicted"]
+    if len(predicted) > MOST_ROWS:
+        return None
+    if predicted.ndim == 2:
+        codes = np.array([zlib.crc32(row.tobytes()) for row in predicted], "<u4")
+    else:
+        # The data's own numbers, since two models may order their classes differently.
+        codes = np.asarray(task.codes).astype(np.int64)[predicted].astype("<u4")
+    correct = np.packbits(correct_rows(columns))
+    return Outcomes(rows=len(codes), predicted=_packed(codes), correct=_packed(correct))
+
+
+def unpack_outcomes(outcomes: Outcomes) -> tuple[Array, Array]:
+    """Each row's code, and whether it is right."""
+    rows = outcomes.rows
+    try:
+        if not 0 < rows <= MOST_ROWS:
+            raise ValueError
+        codes = np.frombuffer(_unpacked(outcomes.predicted, 4 * rows), "<u4")
+        bits = np.frombuffer(_unpacked(outcomes.correct, (rows + 7) // 8), np.uint8)
+    except (ValueError, zlib.error):
+        raise ReportError("A report's `outcomes` are damaged. Run its audit again.") from None
+    return codes, np.unpackbits(bits, count=rows).astype(bool)
+
+
+def _packed(values: Array) -> str:
+    return base64.b64encode(zlib.compress(values.tobytes())).decode()
+
+
+def _unpacked(text: str, size: int) -> bytes:
+    content = zlib.decompressobj().decompress(base64.b64decode(text), size + 1)
+    if len(content) != size:
+        raise ValueError
+    return content

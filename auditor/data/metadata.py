@@ -1,0 +1,40 @@
+"""Columns that sort rows into slices, such as a region or a camera."""
+
+from unicodedata import normalize
+
+import numpy as np
+
+from auditor.data.columns import ENCODED, Column, NamedColumn
+from auditor.errors import DataError
+
+_MOST_VALUES = 1000
+
+
+def index_values(column: Column | object, name: str) -> NamedColumn:
+    """Reads the column once. Its values become names, whatever their type."""
+    if not isinstance(column, Column) or column.dtype == ENCODED or np.prod(column.shape) != 1:
+        raise DataError(f"the slice column {name!r} must hold one word or number for each row")
+    seen: dict[str, int] = {}
+    codes = np.empty(column.count, np.int32)
+    for rows, values in column.scan(np.arange(column.count)):
+        texts = map(slice_name, values.ravel().tolist())
+        codes[rows] = [seen.setdefault(text, len(seen)) for text in texts]
+        if len(seen) > _MOST_VALUES:
+            raise DataError(
+                f"the slice column {name!r} of {column.origin} has more than {_MOST_VALUES:,} "
+                "different values; group them, for example into ranges"
+            )
+    names = tuple(sorted(seen, key=lambda text: (len(text) if text.isdecimal() else 99, text)))
+    ranks = np.argsort([seen[text] for text in names]).astype(np.int32)
+    return NamedColumn(column.origin, column.count, (), codes.dtype, ranks[codes], names, column)
+
+
+def slice_name(value: object) -> str:
+    """One spelling for a value in the data and in a gate."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return normalize("NFC", str(value).strip()) or "(empty)"
