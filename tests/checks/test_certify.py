@@ -155,3 +155,12 @@ def test_a_false_certificate_that_the_attack_breaks_is_an_error(tmp_path, monkey
     result = certify(passthrough(tmp_path, 3))
     assert (result.status, result.metrics) == ("error", {})
     assert "An attack broke" in result.reason
+
+
+def test_a_jump_that_resembles_a_leaky_relu_gets_no_certificate(tmp_path):
+    text = "(float[N,3] x) => (float[N,3] y) { z = MatMul(x, w) c = Greater(z, cut) "
+    text += "s = Mul(z, leak) h = Where(c, z, s) y = MatMul(h, w) }"
+    constants = {"w": np.eye(3, dtype=np.float32), "cut": 0.05, "leak": 0.1}
+    result = certify(write(tmp_path, text, constants))
+    assert result.status == "not_applicable"
+    assert "slope cannot be bounded" in result.reason

@@ -11,15 +11,13 @@ from auditor.graph.affine import Affine
 from auditor.graph.builder import name_of
 from auditor.graph.inputs import Slot
 from auditor.graph.network import Network
+from auditor.graph.slopes import slopes
 from auditor.graph.steps import Step, is_pooling, read_steps, refusal
 from auditor.methods.certificates import geometry
 from auditor.methods.certificates.circuit import Circuit
 from auditor.methods.certificates.curves import RELU, Curve, Kinked, Sampled, Squashing
 from auditor.methods.certificates.wiring import FOREIGN, ZERO, UnwirableError, View, Wiring
 from auditor.values import Array
-
-# A formula in several nodes may have constants that are slightly off those of its name.
-_SLOPE_ALLOWANCE = 1.05
 
 
 def read_circuit(network: Network, slot: Slot) -> Circuit:
@@ -171,4 +169,6 @@ def _curve(activation: Activation, network: Network) -> Curve:
             return Squashing(function, steepest=0.25, rate=0.5)
         case "Tanh":
             return Squashing(function, steepest=1, rate=1)
-    return Sampled(function, activation.slope * _SLOPE_ALLOWANCE)
+    if (proved := slopes(activation, network.model.constants)) is None:
+        raise UnwirableError("is an activation whose slope cannot be bounded")
+    return Sampled(function, proved.steepest)
