@@ -1,7 +1,7 @@
 """Time the whole `lipschitz` check, and measure its peak memory, in a process of its own (Linux).
 
     python scripts/export_pretrained.py FOLDER resnet50
-    OPENBLAS_NUM_THREADS=1 python benchmarks/lipschitz.py FOLDER/resnet50.onnx
+    python benchmarks/lipschitz.py FOLDER/resnet50.onnx
 
 The target for ResNet-50 is 60 s and 3 GB, with the search for the lower bound.
 """

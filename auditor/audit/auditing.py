@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from auditor.audit.gates import apply_gates, idle_gates, reach_verdict
 from auditor.audit.provenance import provenance, timestamp
 from auditor.audit.setting import Setting, open_setting
@@ -22,6 +24,12 @@ _TOO_GOOD_TO_BE_MISSCALED = 0.9
 
 
 def audit(spec: Spec, *, device: str = "auto", progress: Progress | None = None) -> Report:
+    # BLAS threads wait by spinning. On a busy CI machine that made a 20 s bound take minutes.
+    with threadpool_limits(1, "blas"):
+        return _audit(spec, device, progress)
+
+
+def _audit(spec: Spec, device: str, progress: Progress | None) -> Report:
     started, created = time.perf_counter(), timestamp()
     setting = open_setting(spec, choose_provider(device))
     subject, probe, checks = setting.subject, setting.probe, spec.chosen_checks
