@@ -17,8 +17,10 @@ from auditor.errors import AuditorError, NotApplicableError, SpecError
 from auditor.runtime.devices import choose_provider
 from auditor.spec import Spec
 from auditor.stats.attacks import InputExtent
-from auditor.stats.saved import Profile, storable
+from auditor.stats.saved import Profile, is_profile, storable
 from auditor.stats.statistic import REFERENCE, States, Statistic
+
+_WITHHELD = "It needs values of single inputs, which only --per-input stores."
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,7 @@ def make_profile(
     spec = _for_profiling(spec)
     setting = open_setting(spec, choose_provider(device))
     subject, probe = setting.subject, setting.probe
-    if subject.profile is not None or probe is None:
-        raise SpecError("The reference is already a profile. Pass the data with --reference.")
+    assert probe is not None
     notes = [finding.message for finding in subject.splits[REFERENCE.split].findings]
     requests = {name: _requests(name, c, subject, notes) for name, c in spec.chosen_checks.items()}
     basics = list(_basics(subject))
@@ -58,14 +59,13 @@ def make_profile(
     return Profiled(profile, tuple(dict.fromkeys(notes)))
 
 
-_WITHHELD = "It needs values of single inputs, which only --per-input stores."
-
-
 def _for_profiling(spec: Spec) -> Spec:
     """Checks say what they need only when there is test data, so the reference may stand in."""
     reference, test = spec.data.reference, spec.data.test
     if reference is None:
         raise SpecError("A profile is made from data: pass --reference, or set `data.reference`.")
+    if reference.path and (path := find(reference.path, spec.folder)) and is_profile(path):
+        raise SpecError("The reference is already a profile. Pass the data with --reference.")
     if test is None or (test.path is not None and find(test.path, spec.folder) is None):
         test = reference
     checks = {name: c for name, c in spec.chosen_checks.items() if c.splits != ("test",)}

@@ -54,7 +54,7 @@ class SavedSplit(Split):
             "data with --reference."
         )
 
-    _origin = _plan = _targets = property(_absent)  # type: ignore[assignment]
+    _origin = _plan = _targets = property(_absent)
 
     @property
     def slots(self) -> tuple[Slot, ...]:

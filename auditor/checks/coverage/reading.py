@@ -1,5 +1,6 @@
 """K-SNAC in forms that a reader can act on. All of them follow from counts of exceedances."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -112,7 +113,8 @@ def _shortfall(reading: Reading, expected: Metric) -> Iterator[Finding]:
     """Below the fixed size, one input more or less moves the score by more than the gap."""
     if expected.value is None or reading.test.rows < FIXED_SIZE:
         return
-    if reading.score < expected.value - _SHORTFALL:
+    noise = math.sqrt(expected.value * (1 - expected.value) / len(reading.test.above))
+    if reading.score < expected.value - _SHORTFALL - 2 * noise:
         yield Finding(
             level="note",
             message=f"K-SNAC 99 is {reading.score:.1%}, where as many inputs like the reference "
