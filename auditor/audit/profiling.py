@@ -69,7 +69,8 @@ def _for_profiling(spec: Spec) -> Spec:
     if test is None or (test.path is not None and find(test.path, spec.folder) is None):
         test = reference
     checks = {name: c for name, c in spec.chosen_checks.items() if c.splits != ("test",)}
-    data = spec.data.model_copy(update={"test": test})
+    # Foreign sets change nothing about the reference, and whoever holds it need not have them.
+    data = spec.data.model_copy(update={"test": test, "ood": {}})
     return spec.model_copy(update={"data": data, "checks": checks})
 
 
