@@ -71,6 +71,19 @@ def test_values_of_single_inputs_are_stored_only_on_request(spec):
     assert run(spec, save(spec, per_input=True)).checks == run(spec, R).checks
 
 
+def test_the_checks_on_foreign_input_keep_what_needs_no_single_rows(spec):
+    spec |= {"checks": {"ood": {}, "nac": {}}}
+    path = save(spec | {"data": {"ood": {"far": "elsewhere.npz"}}})
+    with np.load(path) as arrays:
+        assert all(150 not in arrays[name].shape for name in arrays if name != MANIFEST)
+    spec["data"] = {"ood": {"far": T[0] + 5}}
+    saved, direct = run(spec, path).checks, run(spec, R).checks
+    assert saved["nac"] == direct["nac"]
+    lost = {name for name, m in saved["ood"].metrics.items() if m != direct["ood"].metrics[name]}
+    assert lost == {"far.knn.auroc", "far.knn.fpr95"}
+    assert "--per-input" in saved["ood"].metrics["far.knn.auroc"].reason
+
+
 def test_a_profile_without_test_data_still_gives_the_size(spec):
     path = save(spec)
     spec["checks"] = {"capacity": {}, "lipschitz": {}, "generalization": {}}

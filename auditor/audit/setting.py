@@ -8,7 +8,7 @@ from auditor.audit.ties import require_match, ties
 from auditor.checks.check import FOREIGN, REMAINDER, Subject
 from auditor.data import Split, open_split
 from auditor.data.configs import resolve_config
-from auditor.data.files import find
+from auditor.data.files import find, locate
 from auditor.data.saved import SavedSplit
 from auditor.engine.prepare import check_alike, network_without_data, probe_for
 from auditor.errors import DataError, NotApplicableError, SpecError
@@ -96,7 +96,7 @@ def _with_profile(subject: Subject, spec: Spec, profile: Profile) -> Subject:
     assert spec.data.reference.path is not None
     source, test = spec.data.reference.path.as_posix(), subject.splits.get("test")
     require_match(profile, source, ties(subject, spec.neurons, test))
-    reference = SavedSplit.at(source, profile.data, subject.preprocess)
+    reference = SavedSplit(locate(source, spec.folder), profile.data.at(source), subject.preprocess)
     if test is not None:
         check_alike(reference, test, spec.neurons)
     return replace(subject, splits={"reference": reference, **subject.splits}, profile=profile)

@@ -1,10 +1,15 @@
 """A split of which only a description is at hand, because a saved profile stands for its rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
+from pydantic import JsonValue
 
+from auditor.data.basis import split_basis
+from auditor.data.columns import Dataset
+from auditor.data.digests import dataset_digests
 from auditor.data.labels import Labels
 from auditor.data.preprocess import Preprocess
 from auditor.data.split import Split, sampled
@@ -20,30 +25,33 @@ class Description:
     labels: Labels | None
     class_names: tuple[str, ...] | None
     columns: dict[str, tuple[str, ...]]
+    basis: dict[str, JsonValue] = field(default_factory=dict)
+    """Digests that tell whether two profiles come from the same data."""
+
+    def at(self, source: str) -> "Description":
+        return replace(self, summary=self.summary.model_copy(update={"source": source}))
 
 
 def describe(split: Split, seed: int) -> Description:
     """It leaves out the path, which is nobody else's business."""
-    summary = split.summary().model_copy(update={"source": "", "format": "profile"})
-    return Description(summary, seed, split.labels, split.class_names, split.columns)
+    summary = split.summary().model_copy(update={"format": "profile"})
+    basis = split_basis(split, list(dataset_digests(split.name, split.dataset)))
+    return Description(summary, seed, split.labels, split.class_names, split.columns, basis).at("")
 
 
 class SavedSplit(Split):
     """It answers what checks ask about a split. Anything that needs its rows gives a reason."""
 
     _description: Description
+    _file: Path
 
     def __init__(
-        self, name: str, description: Description, preprocess: Preprocess, count: int | None = None
+        self, file: Path, description: Description, preprocess: Preprocess, count: int | None = None
     ) -> None:
         total, used = description.summary.available_rows, description.summary.rows
         rows = sampled(np.arange(total), min(used, count or used), total, description.seed)
-        vars(self).update(name=name, rows=rows, preprocess=preprocess, _description=description)
-
-    @classmethod
-    def at(cls, source: str, description: Description, preprocess: Preprocess) -> "SavedSplit":
-        summary = description.summary.model_copy(update={"source": source})
-        return cls("reference", replace(description, summary=summary), preprocess)
+        vars(self).update(name="reference", rows=rows, preprocess=preprocess)
+        vars(self).update(_description=description, _file=file)
 
     def __repr__(self) -> str:
         return f"<SavedSplit {self.name}: {len(self)} rows>"
@@ -55,6 +63,11 @@ class SavedSplit(Split):
         )
 
     _origin = _plan = _targets = property(_absent)
+
+    @property
+    def dataset(self) -> Dataset:
+        """The profile is the one file that it is read from."""
+        return Dataset("profile", {}, columns=self.columns, files=(self._file,))
 
     @property
     def slots(self) -> tuple[Slot, ...]:
@@ -83,4 +96,4 @@ class SavedSplit(Split):
         return f"row {row} of the data behind {self.summary().source}"
 
     def sample(self, count: int) -> Split:
-        return SavedSplit(self.name, self._description, self.preprocess, min(count, len(self)))
+        return SavedSplit(self._file, self._description, self.preprocess, min(count, len(self)))

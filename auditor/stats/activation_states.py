@@ -68,6 +68,7 @@ class Balanced(Summary[Drawn]):
     by_class: bool
 
     signals = frozenset()
+    per_input = True
 
     def summarise(self, seen: Observation, given: States) -> Drawn:
         rows = seen.batch.rows
