@@ -1,7 +1,8 @@
 """The Python interface. The command line is a thin layer over it."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -11,14 +12,14 @@ from auditor.audit.auditing import audit
 from auditor.audit.profiling import make_profile
 from auditor.engine.execute import Progress
 from auditor.errors import OutputError
-from auditor.render import html
+from auditor.render import FORMATS
 from auditor.report import Report
 from auditor.report.sheets import sheet_file
 from auditor.spec import SpecLike, load_spec
 from auditor.stats.saved import is_profile, write_profile
 from auditor.storage import write_atomically, writing_to
 
-_FILES = ("report.html", "report.json")
+_FILES = {"report.json": ""} | {known.file: known.opening for known in FORMATS.values()}
 
 
 def run(
@@ -27,6 +28,8 @@ def run(
     reference: Any = None,
     test: Any = None,
     out: str | PathLike[str] | None = None,
+    formats: Collection[str] = (),
+    baseline: str | PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
     device: str = "auto",
     progress: Progress | None = None,
@@ -39,19 +42,24 @@ def run(
             pair, or a mapping of named arrays.
         test: Replaces its test data, likewise.
         out: A folder for `report.json` and `report.html`. Without it, nothing is written.
+        formats: More to write there: `markdown`, `junit`, `sarif`, `cyclonedx` or `in-toto`.
+        baseline: An earlier `report.json`, for `max_drop` and `max_rise` gates.
         overrides: Values for dotted spec keys, such as `{"checks.coverage.k": 3}`.
         device: `auto`, `cpu` or `cuda`.
         progress: Called with a pass's name, its rows done and its rows in all.
     """
+    _require_formats(formats, out)
+    earlier = None if baseline is None else Path(baseline)
     if out is not None:
+        _spare_baseline(earlier, Path(out))
         retire_report(Path(out))
     settings = load_spec(spec, data={"reference": reference, "test": test}, overrides=overrides)
     if out is None:
-        return audit(settings, device=device, progress=progress)
+        return audit(settings, baseline=earlier, device=device, progress=progress)
     folder = Path(out)
     _require_writable(folder)
-    report = audit(settings, device=device, progress=progress)
-    _save(report, folder)
+    report = audit(settings, baseline=earlier, device=device, progress=progress)
+    _save(report, folder, formats)
     return report
 
 
@@ -88,9 +96,36 @@ def default_folder(name: str) -> Path:
 def retire_report(folder: Path) -> None:
     """Rename an earlier report, so that it cannot pass for the result of a run that fails."""
     with writing_to(folder):
-        for name in _FILES:
-            if (folder / name).is_file():
+        for name, opening in _FILES.items():
+            if _starts_with(folder / name, opening):
                 (folder / name).replace(folder / f"previous-{name}")
+
+
+def _starts_with(path: Path, opening: str) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(opening)) == opening.encode()
+
+
+def _require_formats(formats: Collection[str], out: object) -> None:
+    if unknown := [name for name in formats if name not in FORMATS]:
+        raise OutputError(f"There is no format {unknown[0]!r}. Choose from: {', '.join(FORMATS)}.")
+    if formats and out is None:
+        raise OutputError("`formats` are written to a folder: give `out` too.")
+
+
+def _spare_baseline(baseline: Path | None, folder: Path) -> None:
+    """A baseline that each run replaced would let a model decline by one allowed drop at a time."""
+    if baseline is None:
+        return
+    for path in (folder / f"{prefix}{name}" for name in _FILES for prefix in ("", "previous-")):
+        same = os.path.realpath(path) == os.path.realpath(baseline)
+        if same or (os.path.exists(path) and os.path.exists(baseline) and path.samefile(baseline)):
+            raise OutputError(
+                f"This run would overwrite its baseline {baseline}. Copy the baseline out of "
+                f"{folder}, or choose another folder with --out."
+            )
 
 
 def _require_writable(folder: Path) -> None:
@@ -100,13 +135,14 @@ def _require_writable(folder: Path) -> None:
         pass
 
 
-def _save(report: Report, folder: Path) -> None:
+def _save(report: Report, folder: Path, formats: Collection[str]) -> None:
     for check_id, result in report.checks.items():
         if result.sheet is not None:
             write_atomically(folder / sheet_file(check_id), result.sheet.as_csv())
     # The JSON comes last: it is what pipelines read, and it exists only if all went well.
-    texts = (html(report), report.model_dump_json(indent=2) + "\n")
-    for name, text in zip(_FILES, texts, strict=True):
+    texts = {FORMATS[name].file: FORMATS[name].render(report) for name in ("html", *formats)}
+    texts["report.json"] = report.model_dump_json(indent=2) + "\n"
+    for name, text in texts.items():
         write_atomically(folder / name, text)
     with writing_to(folder):
         for name in _FILES:

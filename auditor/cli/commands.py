@@ -9,6 +9,8 @@ import typer
 from rich.console import Console
 
 from auditor.cli.console import complain, progress_display, say
+from auditor.cli.evidence import compare, verify
+from auditor.cli.rendering import ExtraFormats, render
 from auditor.errors import OutputError
 
 app = typer.Typer(
@@ -69,6 +71,11 @@ def run(
     reference: _Reference = None,
     test: _Test = None,
     out: _Out = None,
+    formats: ExtraFormats = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="REPORT.json", help="An earlier report, for max_drop and max_rise."),
+    ] = None,
     assignments: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a spec key: checks.coverage.k=3."),
@@ -81,7 +88,7 @@ def run(
     an incomplete audit.
     """
     from auditor import api
-    from auditor.render import print_summary
+    from auditor.render import FORMATS, print_summary
     from auditor.spec import parse_assignment, spec_title
 
     overrides = dict(map(parse_assignment, assignments or []))
@@ -92,12 +99,17 @@ def run(
             reference=reference,
             test=test,
             out=folder,
+            formats=formats or (),
+            baseline=baseline,
             overrides=overrides,
             device=device,
             progress=progress,
         )
     print_summary(report, Console())
     say(f"\nReport: {folder / 'report.html'}\n        {folder / 'report.json'}")
+    for name in dict.fromkeys(formats or ()):
+        if name != "html":
+            say(f"        {folder / FORMATS[name].file}")
     raise typer.Exit(report.exit_code)
 
 
@@ -134,6 +146,9 @@ def profile(
         say(note)
     kind = "with" if per_input else "without"
     say(f"Wrote {out}, {kind} values of single inputs. Use it with: --reference {out}")
+
+
+app.command()(render)
 
 
 @app.command()
@@ -173,6 +188,10 @@ def init(
     if open_question is not None:
         say(f"To settle first: {open_question}")
     say(f"Wrote {path}. Read it, add your gates, then: auditor run {path}")
+
+
+app.command()(compare)
+app.command()(verify)
 
 
 @app.command()

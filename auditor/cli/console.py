@@ -13,11 +13,12 @@ _SECONDS_BETWEEN_LINES = 15
 
 def say(text: str, stream: TextIO | None = None) -> None:
     """Print a line unwrapped, so that paths can be copied, and with no markup."""
-    from auditor.render import plain
+    from auditor.render import log_safe, plain
 
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
-    print(plain(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    text = log_safe(plain(text))
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def complain(message: str) -> None:

@@ -50,6 +50,7 @@ _AXIS_CHARACTERS = 44
 _NAME_CHARACTERS = 24
 _MOST_ROWS = 24
 _MOST_MARKERS = 40
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _EXPORTER_SUFFIX = re.compile(r"(?<=.)/\w+_output_0$")
 
 
@@ -191,7 +192,14 @@ def _label(axis: Axis, title: str, unit: Unit) -> None:
     axis.set_label_text(_shorten(title, _AXIS_CHARACTERS))
     whole = unit in ("count", "log10")
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: numbers.tick(value, unit)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value, unit)))
+
+
+def _tick(value: float, unit: Unit) -> str:
+    text = numbers.tick(value, unit)
+    # Unicode has no raised decimal point, so only whole powers are raised.
+    raised = unit == "log10" and float(value).is_integer()
+    return "10" + text.removeprefix("10^").translate(_RAISED) if raised else text
 
 
 def _add_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:

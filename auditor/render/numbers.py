@@ -43,6 +43,15 @@ def interval(span: Interval, unit: Unit) -> str:
     return f"{level}% CI {number(span.low, unit, 'lower')} to {number(span.high, unit, 'upper')}"
 
 
+def difference(value: float, unit: Unit) -> str:
+    """The distance between two values. Between shares it is in percentage points."""
+    value = float(f"{value:.12g}")  # A subtraction leaves noise in the last digits.
+    if unit == "share":
+        points = _digits(_round(_decimal(value), unit, None, 1).scaleb(2).normalize())
+        return f"{points} point{'' if points == '1' else 's'}"
+    return f"{number(value)} in log10" if unit == "log10" else number(value, unit)
+
+
 def tick(value: float, unit: Unit) -> str:
     """An axis label, without trailing zeros or the noise of float arithmetic."""
     return _write(Decimal(f"{value:.10g}").normalize() + 0, unit)

@@ -1,29 +1,29 @@
-"""What a reader needs first, worst first. The page and the terminal both start from it."""
+"""What a reader needs first, worst first. Every format starts from it."""
 
-from dataclasses import dataclass
-
-from auditor.render import numbers, wording
+from auditor.render import wording
 from auditor.report import Finding, GateResult, Metric, Report, Result
 
 
-@dataclass(frozen=True)
-class GateRow:
-    gate: GateResult
-    label: wording.Label
-    metric: Metric | None
-    value: str
-    limit: str
+def check_of(gate: GateResult) -> str:
+    return gate.metric.partition(".")[0]
 
 
-def gates(report: Report) -> list[GateRow]:
-    order = list(wording.GATES)
-    ranked = sorted(report.gates, key=lambda gate: order.index(gate.status))
-    return [_gate_row(report, gate) for gate in ranked]
+def gave_result(result: Result) -> bool:
+    return result.status == "ok" and len(without_value(result)) < len(result.metrics)
+
+
+def without_value(result: Result) -> dict[str, Metric]:
+    return {name: metric for name, metric in result.metrics.items() if metric.value is None}
+
+
+def folded(result: Result) -> dict[str, Metric]:
+    """The metrics that the page shows only on request: minor ones that have no value."""
+    return {name: metric for name, metric in without_value(result).items() if not metric.headline}
 
 
 def warnings(report: Report) -> list[tuple[str | None, Finding]]:
     """Each warning with its check's id: the audit's own first, then those near a failed gate."""
-    troubled = {gate.metric.partition(".")[0] for gate in report.gates if gate.status != "passed"}
+    troubled = {check_of(gate) for gate in report.gates if gate.status != "passed"}
     found: list[tuple[str | None, Finding]] = [(None, finding) for finding in report.findings]
     for check_id in sorted(report.checks, key=lambda check_id: check_id not in troubled):
         found += [(check_id, finding) for finding in report.checks[check_id].findings]
@@ -48,16 +48,3 @@ def caveat(result: Result) -> str:
     return "; ".join(
         f"{wording.counted(count, noun)} {state}" for count, noun, state in counts if count
     )
-
-
-def _gate_row(report: Report, gate: GateResult) -> GateRow:
-    try:
-        metric = report.metric(gate.metric)
-    except KeyError:
-        metric = None
-    unit, side = (metric.unit, metric.side) if metric else ("number", None)
-    ends = {"at least": gate.min, "at most": gate.max}
-    limits = {words: limit for words, limit in ends.items() if limit is not None}
-    value, shown = numbers.against_limits(gate.value, list(limits.values()), unit, side)
-    limit = " and ".join(f"{words} {text}" for words, text in zip(limits, shown, strict=True))
-    return GateRow(gate, wording.GATES[gate.status], metric, value, limit)

@@ -1,23 +1,27 @@
 """The report as one HTML file that works offline."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from auditor.render import numbers, overview, shading, tables, wording
-from auditor.render.text import plain
-from auditor.report import Histogram, Report, Series
+from auditor.render import attention, clauses, gates, numbers, overview, shading, tables, wording
+from auditor.render.text import log_safe, plain
+from auditor.report import Histogram, Report, Series, View
 
 _AFTER_SEPARATOR = re.compile(r"(?<=\w[/.])(?=[^\W\d])")
+_POWER = re.compile(r"\b10\^(-?\d+(?:[.,]\d+)*)")
+_QUOTED = re.compile(r"`([^`\n]+)`")
 
 
 def html(report: Report) -> str:
     """The page. It has no scripts and makes no requests, and equal reports give equal pages."""
     # Check ids are the user's text, so anchors go by position.
     anchors = {check_id: f"check-{at}" for at, check_id in enumerate(report.checks, 1)}
-    return _environment().get_template("page.html").render(report=report, anchors=anchors)
+    page = _environment().get_template("page.html").render(report=report, anchors=anchors)
+    return log_safe(page, "&#x{:x};")
 
 
 @cache
@@ -30,9 +34,17 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=numbers.number, foldable=_foldable)
+    environment.filters.update(number=numbers.number, foldable=_foldable, prose=_prose)
     environment.globals.update(
-        chart=_chart, overview=overview, shading=shading, tables=tables, wording=wording
+        attention=attention,
+        chart=_chart,
+        clauses=clauses,
+        gates=gates,
+        layouts=_layouts,
+        overview=overview,
+        shading=shading,
+        tables=tables,
+        wording=wording,
     )
     return environment
 
@@ -44,6 +56,25 @@ def _visible(value: object) -> object:
 def _foldable(name: str) -> Markup:
     """Lets a long name fold after its separators. It still copies as one word."""
     return Markup("<wbr>").join(map(escape, _AFTER_SEPARATOR.split(plain(name))))
+
+
+def _prose(text: str) -> Markup:
+    """Raises powers of ten and sets `keys` as code. A hidden caret keeps a power copyable."""
+    raised = _POWER.sub(r"10<sup><i>^</i>\1</sup>", str(escape(plain(text))))
+    return Markup(_QUOTED.sub(r"<code>\1</code>", raised))
+
+
+def _layouts(views: Sequence[View]) -> list[str]:
+    """Neighbouring charts share a row. One that has no partner shares it with its caption."""
+    layouts: list[str] = []
+    for view in views:
+        if not isinstance(view, Series | Histogram):
+            layouts.append("wide")
+        elif layouts and layouts[-1] == "chart wide solo":
+            layouts[-1:] = ["chart", "chart"]
+        else:
+            layouts.append("chart wide solo")
+    return layouts
 
 
 def _chart(view: Series | Histogram, prefix: str) -> Markup:

@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from auditor.render import overview, wording
+from auditor.render import gates, overview, wording
 from auditor.render.terminal import STYLES, Terminal
 from auditor.report import Metric, Report, Result
 
@@ -15,10 +15,13 @@ def print_summary(report: Report, console: Console) -> None:
     terminal = Terminal(console)
     terminal.line((f"Audit of {report.name}", "bold"))
     terminal.prose(_subject(report))
+    if report.intended_use:
+        terminal.prose(report.intended_use, lead="Intended use:")
     widths = _column_widths(terminal, report)
     for check_id, result in report.checks.items():
         _print_check(terminal, check_id, result, widths)
     _print_warnings(terminal, report)
+    _print_comparison(terminal, report)
     _print_gates(terminal, report)
     console.line()
     verdict = wording.VERDICTS[report.verdict]
@@ -85,17 +88,20 @@ def _print_warnings(terminal: Terminal, report: Report) -> None:
             terminal.prose(f"What to do: {finding.remedy}", indent=4)
 
 
+def _print_comparison(terminal: Terminal, report: Report) -> None:
+    if comparison := report.comparison:
+        terminal.heading("Against the baseline")
+        terminal.prose(f"{comparison.path}. {comparison.summary}", indent=2)
+
+
 def _print_gates(terminal: Terminal, report: Report) -> None:
-    rows = overview.gates(report)
+    rows = gates.rows(report)
     if not rows:
         return
     terminal.heading("Gates")
     width = max(len(row.label.word) for row in rows)
     for row in rows:
-        gate = row.gate
-        name = gate.metric if gate.id == gate.metric else f"{gate.id} ({gate.metric})"
-        remark = f" ({row.metric.remark})" if row.metric and row.metric.remark else ""
         status = (f"  {row.label.word.upper():<{width}}  ", STYLES[row.label.tone])
-        _print_row(terminal, [status, (name, "")], f"{row.value}{remark}; limit: {row.limit}")
-        if gate.reason:
-            terminal.prose(gate.reason, indent=6)
+        _print_row(terminal, [status, (row.name, "")], row.outcome)
+        for note in row.notes:
+            terminal.prose(note, indent=6)

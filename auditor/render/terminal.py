@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from auditor.render.text import one_line, plain
+from auditor.render.text import log_safe, one_line, plain
 from auditor.render.wording import Tone
 
 STYLES: dict[Tone, str] = {
@@ -69,7 +69,7 @@ class Terminal:
             self.line(("  " + "  ".join(cells), "" if index else "dim"))
 
     def _name(self, text: str) -> str:
-        return self._encodable(one_line(text))
+        return self._encodable(log_safe(one_line(text)))
 
     def _encodable(self, text: str) -> str:
         encoding = self._console.encoding

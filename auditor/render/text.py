@@ -1,11 +1,17 @@
 """Names from models, data and specs, made harmless to show."""
 
+import json
+import re
 import unicodedata
 
 # Controls, invisible formatting such as right-to-left overrides, surrogates and line separators.
 _OBEYED = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 # Persian and Indic spelling needs the two joiners.
 _KEPT = frozenset("\n\u200c\u200d")
+# XML cannot hold these two, even as references.
+_NONCHARACTERS = frozenset("\ufffe\uffff")
+# CI runners obey `::name::` at the start of a log line, and `##[name]` anywhere in one.
+_LOG_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##(?:vso)?\[", re.MULTILINE | re.IGNORECASE)
 
 
 def plain(text: str) -> str:
@@ -18,7 +24,18 @@ def one_line(text: str) -> str:
     return plain(text).replace("\n", "\\n")
 
 
+def log_safe(text: str, escape: str = "\\x{:02x}") -> str:
+    """The text with one character of each CI log command written in the `escape` format."""
+    return _LOG_COMMAND.sub(lambda found: found[0][:-1] + escape.format(ord(found[0][-1])), text)
+
+
+def as_json(value: object) -> str:
+    """Strict JSON in ASCII, which is safe to print."""
+    return log_safe(json.dumps(value, indent=2, allow_nan=False), "\\u{:04x}") + "\n"
+
+
 def _visible(character: str) -> str:
-    if character in _KEPT or unicodedata.category(character) not in _OBEYED:
+    harmful = character in _NONCHARACTERS or unicodedata.category(character) in _OBEYED
+    if character in _KEPT or not harmful:
         return character
     return character.encode("unicode_escape").decode("ascii")

@@ -1,5 +1,6 @@
-"""The words for a report's codes, shared by the page and the terminal."""
+"""The words for a report's codes, shared by every format."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -57,6 +58,11 @@ def kind(metric: Metric) -> str:
     return f"{metric.side} {metric.kind}" if metric.side else metric.kind
 
 
+def nature(metric: Metric) -> str:
+    """What sets a value apart from a plain measurement. Empty for one."""
+    return ", ".join(filter(None, [kind(metric) * (metric.kind != "measured"), metric.remark]))
+
+
 def qualifiers(metric: Metric) -> list[str]:
     """The figures that go with a value: its logarithm and its interval."""
     parts = []
@@ -71,16 +77,25 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(items: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
 def tensor_type(tensor: TensorSummary) -> str:
     if tensor.shape is None:
         return f"{tensor.type}, unknown rank"
     return f"{tensor.type} [{', '.join(map(str, tensor.shape))}]"
 
 
+def given(settings: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
+    """The settings that are set."""
+    return {key: item for key, item in settings.items() if item is not None}
+
+
 def setting(item: JsonValue) -> str:
     """A setting as a spec would write it, unrounded so that it can be copied."""
     if isinstance(item, dict):
-        return "{" + ", ".join(f"{key}: {setting(part)}" for key, part in item.items()) + "}"
+        return "{" + ", ".join(f"{key}: {setting(part)}" for key, part in given(item).items()) + "}"
     if isinstance(item, list):
         return "[" + ", ".join(map(setting, item)) + "]"
     if item is None:

@@ -130,7 +130,7 @@ def test_the_worst_comes_first():
         Finding(level="warning", message="A warning.", remedy="A remedy."),
     ]
     text = Page(samples.without_charts(samples.report(gates=gates, findings=findings))).text
-    order = ["84.999%", "It did not run.", "fine", "A remedy.", "Add shirts.", "A note.", "glance"]
+    order = ["84.999%", "It did not run.", "A remedy.", "Add shirts.", "A note.", "fine", "glance"]
     assert sorted(order, key=text.index) == order
 
 
@@ -142,7 +142,7 @@ def test_names_stay_text_everywhere():
             return {name: poison(part, name) for name, part in item.items()}
         if isinstance(item, list):
             return [poison(part) for part in item]
-        return HOSTILE if isinstance(item, str) and key not in {*codes, "style"} else item
+        return HOSTILE if isinstance(item, str) and key not in {*codes, "style", "tested_on"} else item
 
     fields = poison(samples.report(checks={HOSTILE: samples.performance(2)}).model_dump())
     with warnings.catch_warnings():

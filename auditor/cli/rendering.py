@@ -1,0 +1,49 @@
+"""`auditor render`: a saved report in another format."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from auditor.errors import OutputError
+
+
+class Format(StrEnum):
+    HTML = "html"
+    MARKDOWN = "markdown"
+    JUNIT = "junit"
+    SARIF = "sarif"
+    CYCLONEDX = "cyclonedx"
+    IN_TOTO = "in-toto"
+
+
+ExtraFormats = Annotated[
+    list[Format] | None, typer.Option("--format", help="Also write this format. Repeatable.")
+]
+
+
+def render(
+    report: Annotated[Path, typer.Argument(metavar="REPORT.json", show_default=False)],
+    chosen: Annotated[Format, typer.Option("--format", help="What to write.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: standard output.")
+    ] = None,
+) -> None:
+    """Write a saved report in another format. Exits with 0 whatever the verdict."""
+    from auditor.render import FORMATS
+    from auditor.report import read_report
+    from auditor.storage import write_atomically
+
+    text = FORMATS[chosen].render(read_report(report))
+    if out is None:
+        # The formats declare UTF-8, whatever the terminal's encoding is.
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+        sys.stdout.buffer.flush()
+    elif out.is_dir():
+        raise OutputError(f"{out} is a folder. Name a file, such as {out / FORMATS[chosen].file}.")
+    elif out.exists() and out.samefile(report):
+        raise OutputError(f"{out} is the report itself. Choose another name with --out.")
+    else:
+        write_atomically(out, text)

@@ -1,0 +1,150 @@
+"""What needs a reader's attention, in plain words, worst first, each with what to do next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from auditor.render import gates, overview, wording
+from auditor.render.wording import Label
+from auditor.report import GateResult, Report
+
+_FEW = 5
+_NOT_ASSESSED = Label("Not assessed", "neutral", "–")
+_NOT_GATED = Label("Not gated", "neutral", "–")
+_NARROW = Label("Narrow pass", "caution", "!")
+# The questions that a reader may assume any audit answers, by the check that does.
+_TOPICS = {
+    "performance": "how often the model is right",
+    "attack": "adversarial attacks",
+    "corruption": "noisy or degraded inputs",
+    "ood": "unfamiliar inputs",
+}
+_GATE_REMEDIES = {
+    "failed": "Improve the model or go back to the previous one. To accept this for now, give "
+    "the gate a waiver with an owner and an expiry date.",
+    "unavailable": "Remove that cause and run the audit again. A gate without a value never "
+    "passes.",
+    "warned": "This gate only warns. Decide whether the result is acceptable.",
+    "waived": "Fix it before the waiver expires, when the gate applies again.",
+}
+
+
+@dataclass(frozen=True)
+class Point:
+    label: Label
+    message: str
+    remedy: str
+    check_id: str | None = None
+    decisive: bool = False
+    """Whether it is a cause of the verdict."""
+    gate: GateResult | None = None
+
+
+def points(report: Report) -> list[Point]:
+    rows = gates.rows(report)
+    return [
+        *_errors(report),
+        *(_unmet(row) for row in rows if row.gate.status != "passed"),
+        *(
+            Point(wording.FINDINGS["warning"], finding.message, finding.remedy, check_id)
+            for check_id, finding in overview.warnings(report)
+        ),
+        *(_narrow(row) for row in rows if _is_narrow(row.gate)),
+        *_ungated(report),
+        *_gaps(report),
+        *(
+            Point(wording.FINDINGS["note"], finding.message, finding.remedy)
+            for finding in report.findings
+            if finding.level == "note"
+        ),
+    ]
+
+
+def first_and_rest(report: Report) -> tuple[list[Point], list[Point]]:
+    """A few to show at once. The causes of the verdict and its limits are never folded away."""
+    ranked = points(report)
+    kept = [point.decisive or point.label in (_NOT_ASSESSED, _NOT_GATED) for point in ranked]
+    room = max(_FEW - sum(kept), 2)
+    for at in [at for at, keep in enumerate(kept) if not keep][:room]:
+        kept[at] = True
+    first = [point for point, keep in zip(ranked, kept, strict=True) if keep]
+    return first, [point for point, keep in zip(ranked, kept, strict=True) if not keep]
+
+
+def unexamined(report: Report) -> list[str]:
+    """The usual topics that the spec did not ask about."""
+    asked = {result.check for result in report.checks.values()}
+    return [topic for tag, topic in _TOPICS.items() if tag not in asked]
+
+
+def _errors(report: Report) -> Iterator[Point]:
+    for check_id, result in report.checks.items():
+        if result.status == "error":
+            message = f"This check could not finish. {result.reason or ''}"
+            remedy = "Remove that cause and run the audit again."
+            yield Point(wording.NO_RESULT["error"], message, remedy, check_id, decisive=True)
+
+
+def _unmet(row: gates.GateRow) -> Point:
+    gate = row.gate
+    if gate.status == "unavailable":
+        message = f"{row.title} could not be tested. {gate.reason or ''}"
+    elif row.tested:
+        message = f"{row.title} is {row.reading}. It is {row.tested}, which must be {row.limit}."
+    else:
+        message = f"{row.title} is {row.reading}, but must be {row.limit}."
+    if gate.waiver:
+        message += f" {gates.waiver(gate.waiver, used=gate.status == 'waived')}"
+    decisive = gate.status in ("failed", "unavailable")
+    remedy = _GATE_REMEDIES[gate.status]
+    return Point(row.label, message, remedy, overview.check_of(gate), decisive, gate)
+
+
+def _is_narrow(gate: GateResult) -> bool:
+    if gate.status != "passed" or gate.interval is None:
+        return False
+    below = gate.min is not None and gate.interval.low < gate.min
+    return below or (gate.max is not None and gate.interval.high > gate.max)
+
+
+def _narrow(row: gates.GateRow) -> Point:
+    message = (
+        f"{row.title} is {row.reading} and must be {row.limit}. That limit lies inside its "
+        "confidence interval, so another test sample could fail."
+    )
+    return Point(_NARROW, message, "Test on more rows.", overview.check_of(row.gate))
+
+
+def _ungated(report: Report) -> Iterator[Point]:
+    gated = set(map(overview.check_of, report.gates))
+    free = [
+        check_id
+        for check_id, result in report.checks.items()
+        if overview.gave_result(result) and check_id not in gated
+    ]
+    remedy = "Read those results below, and add `gates` to the spec for the ones that matter."
+    if free:
+        message = (
+            f"No limit applies to {wording.listed(free)}. However bad those results are, they "
+            "do not change the verdict."
+        )
+        yield Point(_NOT_GATED, message, remedy)
+
+
+def _gaps(report: Report) -> Iterator[Point]:
+    silent = [
+        check_id
+        for check_id, result in report.checks.items()
+        if result.status != "error" and not overview.gave_result(result)
+    ]
+    partial = [check_id for check_id, result in report.checks.items() if result.not_assessed]
+    topics = unexamined(report)
+    gaps = [
+        (silent, f"There is no result for {wording.listed(silent)}."),
+        (partial, f"Some items were left out of {wording.listed(partial)}."),
+        (topics, f"The spec asks nothing about {wording.listed(topics, 'or')}."),
+    ]
+    steps = ["Each check gives its reason below."] * bool(silent or partial)
+    steps += ["Add `checks` to the spec for the risks that matter to you."] * bool(topics)
+    if steps:
+        message = " ".join(sentence for items, sentence in gaps if items)
+        yield Point(_NOT_ASSESSED, message, " ".join(steps))

@@ -1,0 +1,67 @@
+"""The report as an unsigned in-toto statement with the test-result predicate."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from auditor.render.text import as_json
+from auditor.report import Report
+
+
+def in_toto(report: Report) -> str:
+    provenance = report.provenance
+    files = [(report.model.path, provenance.model_sha256), *provenance.external_data_sha256.items()]
+    warned = _gates(report, "warned", "waived") + _verdict(report, "ungated")
+    failed = _gates(report, "failed", "unavailable") + _verdict(report, "incomplete")
+    predicate = {
+        "result": _result(report, warned),
+        "configuration": list(_configuration(report)),
+        "passedTests": _gates(report, "passed"),
+        "warnedTests": warned,
+        "failedTests": failed,
+    }
+    return as_json(
+        {
+            "_type": "https://in-toto.io/Statement/v1",
+            "subject": [_resource(name, digest) for name, digest in files],
+            "predicateType": "https://in-toto.io/attestation/test-result/v0.1",
+            "predicate": predicate,
+        }
+    )
+
+
+def _result(report: Report, warned: list[str]) -> str:
+    """The predicate has three results. PASSED needs gates, and every one of them met."""
+    if report.verdict in ("failed", "incomplete"):
+        return "FAILED"
+    return "WARNED" if warned else "PASSED"
+
+
+def _gates(report: Report, *statuses: str) -> list[str]:
+    return [gate.id for gate in report.gates if gate.status in statuses]
+
+
+def _verdict(report: Report, verdict: str) -> list[str]:
+    return [f"{verdict}: {report.reason}"] if report.verdict == verdict else []
+
+
+def _configuration(report: Report) -> Iterator[dict[str, Any]]:
+    provenance = report.provenance
+    facts = {
+        "verdict": report.verdict,
+        "created": provenance.created,
+        "versions": provenance.versions,
+        "waivers": {gate.id: gate.waiver.model_dump() for gate in report.gates if gate.waiver},
+    }
+    if provenance.spec_sha256:
+        yield _resource("resolved spec", provenance.spec_sha256) | {"annotations": facts}
+    else:
+        # A resource needs a digest, some content or an address.
+        yield {"name": report.name, "uri": "urn:onnx-auditor:spec", "annotations": facts}
+    for digest in provenance.digests:
+        if digest.role not in ("model", "weights"):
+            annotations = {"role": digest.role, "kind": digest.kind}
+            yield _resource(digest.path, digest.sha256) | {"annotations": annotations}
+
+
+def _resource(name: str, sha256: str) -> dict[str, Any]:
+    return {"name": name, "digest": {"sha256": sha256}}
