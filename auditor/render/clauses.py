@@ -94,7 +94,8 @@ def _groups(report: Report) -> list[str]:
 
 def _rationale(report: Report) -> list[str]:
     given = sum(bool(gate.rationale) for gate in report.gates)
-    return [f"{given} of {wording.counted(len(report.gates), 'gate')}"] if given else []
+    each = [f"{given} of {wording.counted(len(report.gates), 'gate')}"] if given else []
+    return ["as the spec states them"] * bool(report.rationale) + each
 
 
 def _stated(topic: str, place: str, holds: Callable[[Report], object] = bool) -> Source:

@@ -4,8 +4,11 @@ import random
 
 from auditor.report import (
     Assumption,
+    Change,
     Column,
+    Comparison,
     DataSummary,
+    Digest,
     Execution,
     Finding,
     GateResult,
@@ -21,6 +24,7 @@ from auditor.report import (
     Series,
     Table,
     TensorSummary,
+    Waiver,
 )
 
 MODEL = ModelSummary(
@@ -225,3 +229,60 @@ def without_charts(original):
         for check_id, result in original.checks.items()
     }
     return original.model_copy(update={"checks": checks})
+
+
+def governed(**fields):
+    """A report with a gate in every state but unavailable, a baseline and digests."""
+    span = Interval(low=0.88131, high=0.91872, level=0.95, method="Wilson")
+    waiver = Waiver(reason="Retraining.", owner="vision team", expires="2030-01-31", expired=False)
+    lapsed = waiver.model_copy(update={"expired": True, "expires": "2020-01-31"})
+    gates = [
+        gate(id="fine", margin=0.9012 - 0.85, rationale="The contract says so.", line=10),
+        gate("failed", id="drop", min=None, max_drop=0.02, baseline=0.93, margin=-0.0088, line=11),
+        gate("warned", id="sure", min=0.89, warn=True, interval=span, tested=span.low,
+             tested_on="interval_low", margin=-0.00869),
+        gate("waived", 0.6, id="coats", slice={"class": "coat"}, waiver=waiver),
+        gate("failed", 0.5, id="shirts", slice={"class": "shirt"}, waiver=lapsed),
+    ]  # fmt: skip
+    change = Change(
+        metric="performance.accuracy", unit="share", baseline=0.93, value=0.9012, difference=-0.0288
+    )
+    comparison = Comparison(
+        path="old/report.json",
+        name="float",
+        created="2026-01-01T00:00:00Z",
+        model_sha256="cd" * 32,
+        summary="40 of 1,000 predictions flipped.",
+        changes=[change],
+    )
+    digests = {
+        "external_data_sha256": {"resnet8.onnx.data": "ef" * 32},
+        "spec_sha256": "12" * 32,
+        "digests": [Digest(role="data.test", path="test.npz", sha256="34" * 32)],
+    }
+    defaults = {
+        "verdict": "failed",
+        "reason": "2 of 5 gates failed.",
+        "intended_use": "Sorting returns.",
+        "spec_path": "audits/my shop.yaml",
+        "gates": gates,
+        "comparison": comparison,
+        "provenance": report().provenance.model_copy(update=digests),
+    }
+    return report(**defaults | fields)
+
+
+def poisoned(original, text):
+    """The report with `text` in place of every name and sentence."""
+    codes = {"verdict", "status", "kind", "better", "unit", "x_unit", "y_unit", "level", "view"}
+    codes |= {"style", "tested_on", "model_sha256", "resnet8.onnx.data"}
+
+    def poison(item, key=None):
+        if isinstance(item, dict):
+            return {name: poison(part, name) for name, part in item.items()}
+        if isinstance(item, list):
+            return [poison(part) for part in item]
+        return text if isinstance(item, str) and key not in codes else item
+
+    checks = {text: performance(2), "other": skipped("attack")}
+    return Report(**poison(original.model_copy(update={"checks": checks}).model_dump()))

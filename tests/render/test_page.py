@@ -8,11 +8,11 @@ import matplotlib
 import pytest
 
 from auditor.render import html
-from auditor.report import Column, Finding, Heatmap, Histogram, Line, Report, Result, Series, Table
+from auditor.report import Column, Finding, Heatmap, Histogram, Line, Result, Series, Table
 from tests.render import samples
 
-HOSTILE = "_</text><script>$\\x$\"'&\x1b[0m\x00\u202e猫"
-SHOWN = "_</text><script>$\\x$\"'&\\x1b[0m\\x00\\u202e猫"
+HOSTILE = "_</text><script>$\\x$\"'&\x1b[0m\x00\u202e\uffff猫"
+SHOWN = "_</text><script>$\\x$\"'&\\x1b[0m\\x00\\u202e\\uffff猫"
 
 
 class Page(HTMLParser):
@@ -135,19 +135,9 @@ def test_the_worst_comes_first():
 
 
 def test_names_stay_text_everywhere():
-    codes = {"verdict", "status", "kind", "better", "unit", "x_unit", "y_unit", "level", "view"}
-
-    def poison(item, key=None):
-        if isinstance(item, dict):
-            return {name: poison(part, name) for name, part in item.items()}
-        if isinstance(item, list):
-            return [poison(part) for part in item]
-        return HOSTILE if isinstance(item, str) and key not in {*codes, "style", "tested_on"} else item
-
-    fields = poison(samples.report(checks={HOSTILE: samples.performance(2)}).model_dump())
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        page = Page(Report(**fields))
+        page = Page(samples.poisoned(samples.governed(), HOSTILE))
     assert "script" not in page.tags
     assert not set(page.source) & set("\x1b\x00\u202e")
     legend = re.search(r'-legend_1">.*?</svg>', page.source, re.DOTALL).group()
