@@ -2,20 +2,24 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from auditor.audit.gates import apply_gates, idle_gates, reach_verdict
+from auditor.audit.baseline import Conditions, require_comparable
+from auditor.audit.comparing import compare
+from auditor.audit.gate_findings import gate_findings
+from auditor.audit.gates import apply_gates, reach_verdict
 from auditor.audit.provenance import provenance, timestamp
 from auditor.audit.setting import Setting, open_setting
-from auditor.checks.check import Check, Subject
+from auditor.checks.check import REMAINDER, Check, Subject
 from auditor.engine.execute import Engine, Progress
 from auditor.engine.plan import plan
 from auditor.engine.prepare import batch_size
 from auditor.engine.scaling import far_better_scaling
 from auditor.errors import AuditorError, NotApplicableError, describe_fault
-from auditor.report import Execution, Finding, Report, Result
+from auditor.report import Execution, Finding, Report, Result, read_report
 from auditor.runtime.devices import choose_provider
 from auditor.spec import Spec
 from auditor.stats.statistic import States, Statistic
@@ -23,16 +27,28 @@ from auditor.stats.statistic import States, Statistic
 _TOO_GOOD_TO_BE_MISSCALED = 0.9
 
 
-def audit(spec: Spec, *, device: str = "auto", progress: Progress | None = None) -> Report:
+def audit(
+    spec: Spec,
+    *,
+    baseline: Path | None = None,
+    device: str = "auto",
+    progress: Progress | None = None,
+) -> Report:
     # BLAS threads wait by spinning. On a busy CI machine that made a 20 s bound take minutes.
     with threadpool_limits(1, "blas"):
-        return _audit(spec, device, progress)
+        return _audit(spec, baseline, device, progress)
 
 
-def _audit(spec: Spec, device: str, progress: Progress | None) -> Report:
+def _audit(spec: Spec, baseline: Path | None, device: str, progress: Progress | None) -> Report:
     started, created = time.perf_counter(), timestamp()
+    earlier = None if baseline is None else read_report(baseline)
     setting = open_setting(spec, choose_provider(device))
     subject, probe, checks = setting.subject, setting.probe, spec.chosen_checks
+    task = subject.task.name if subject.task else spec.task
+    record = provenance(spec, subject, probe.provider if probe else None, created, baseline)
+    if earlier is not None:
+        conditions = Conditions(record.spec, record.basis, task, REMAINDER in subject.splits)
+        require_comparable(earlier, str(baseline), conditions)
     requests, skipped = _collect(checks, subject)
     passes, states, size = plan(requests), States(), None
     if subject.profile is not None:
@@ -45,20 +61,28 @@ def _audit(spec: Spec, device: str, progress: Progress | None) -> Report:
         name: skipped.get(name) or _evaluate(check, subject, states)
         for name, check in checks.items()
     }
-    gates = apply_gates(spec.gates, results)
+    gates = apply_gates(spec, results, earlier)
     verdict, reason = reach_verdict(results, gates)
     model = subject.network.model
     return Report(
         name=spec.title,
         verdict=verdict,
         reason=reason,
-        task=subject.task.name if subject.task else spec.task,
+        intended_use=spec.intended_use,
+        rationale=spec.rationale,
+        spec_path=spec.path.as_posix() if spec.path else None,
+        task=task,
         model=model.summary(spec.model.as_posix()),
         data={name: split.summary() for name, split in subject.splits.items()},
-        findings=[*_scaling_findings(setting, results), *idle_gates(spec), *setting.findings],
+        findings=[
+            *_scaling_findings(setting, results),
+            *gate_findings(spec, gates),
+            *setting.findings,
+        ],
         checks=results,
         gates=gates,
-        provenance=provenance(model, probe.provider if probe else None, spec.seed, created),
+        comparison=compare(earlier, str(baseline), results) if earlier else None,
+        provenance=record,
         execution=Execution(
             seconds=round(time.perf_counter() - started, 2),
             batch_size=size,

@@ -1,37 +1,102 @@
 """Apply the gates, and reach the verdict. Nothing unknown ever passes."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
-from auditor.report import Finding, GateResult, Result, Verdict
+from auditor.audit.baseline import differing
+from auditor.audit.readings import NoReadingError, reading
+from auditor.report import GateResult, Report, Result, Score, Verdict, Waiver
 from auditor.spec import Gate, Spec
+from auditor.spec.gates import gate_ids
+
+_ROUNDING = 4 * sys.float_info.epsilon
 
 
-def apply_gates(gates: Sequence[Gate], results: Mapping[str, Result]) -> list[GateResult]:
-    seen: Counter[str] = Counter()
-    applied = []
-    for gate in gates:
-        name = gate.id or gate.metric
-        seen[name] += 1
-        name += f"-{seen[name]}" * (seen[name] > 1)
-        applied.append(_apply(name, gate, results[gate.check_id]))
+class _Test(NamedTuple):
+    margin: float
+    tested: float
+    tested_on: str = "value"
+
+
+def apply_gates(
+    spec: Spec, results: Mapping[str, Result], baseline: Report | None = None
+) -> list[GateResult]:
+    waivers, applied = _waivers(spec), []
+    for index, (name, gate) in enumerate(zip(gate_ids(spec.gates), spec.gates, strict=True)):
+        stated: dict[str, Any] = gate.model_dump(exclude={"id", "interval"})
+        stated |= {"id": name, "waiver": waivers.get(name), "line": spec.gate_lines.get(index)}
+        try:
+            found = _decide(gate, results, baseline, waivers.get(name))
+        except NoReadingError as reason:
+            found = {"value": None, "status": "unavailable", "reason": str(reason)}
+        applied.append(GateResult(**stated, **found))
     return applied
 
 
-def _apply(name: str, gate: Gate, result: Result) -> GateResult:
-    metric = result.metrics.get(gate.metric.partition(".")[2])
-    outcome = GateResult(
-        id=name, metric=gate.metric, value=None, min=gate.min, max=gate.max, status="unavailable"
-    )
-    if metric is None or metric.value is None:
-        reason = (metric and metric.reason) or result.reason
-        return outcome.model_copy(update={"reason": reason or "This task has no such metric."})
-    if metric.ungateable:
-        return outcome.model_copy(update={"reason": metric.ungateable})
-    too_low = gate.min is not None and metric.value < gate.min
-    too_high = gate.max is not None and metric.value > gate.max
-    status = "failed" if too_low or too_high else "passed"
-    return outcome.model_copy(update={"value": metric.value, "status": status})
+def _waivers(spec: Spec) -> dict[str, Waiver]:
+    today = datetime.now(UTC).date()  # Not SOURCE_DATE_EPOCH, which would keep one alive for ever.
+    return {
+        one.gate: Waiver(
+            reason=one.reason,
+            owner=one.owner,
+            expires=one.expires.isoformat(),
+            expired=one.expires < today,
+        )
+        for one in spec.waivers
+    }
+
+
+def _decide(
+    gate: Gate, results: Mapping[str, Result], baseline: Report | None, waiver: Waiver | None
+) -> dict[str, Any]:
+    score = reading(gate, results)
+    before = _baseline_value(gate, results[gate.check_id], baseline) if gate.relative else None
+    test = min([*_absolute_tests(gate, score), *_relative_tests(gate, score.value, before)])
+    if test.margin >= 0:
+        status = "passed"
+    elif waiver is not None and not waiver.expired:
+        status = "waived"
+    else:
+        status = "warned" if gate.warn else "failed"
+    margin = float(f"{max(-sys.float_info.max / 2, min(test.margin, sys.float_info.max / 2)):.12g}")
+    return dict(score) | test._asdict() | {"margin": margin, "baseline": before, "status": status}
+
+
+def _baseline_value(gate: Gate, result: Result, baseline: Report | None) -> float:
+    if baseline is None:
+        raise NoReadingError("It limits a change, so it needs an earlier report: pass --baseline.")
+    try:
+        value = reading(gate, baseline.checks).value
+    except NoReadingError as reason:
+        raise NoReadingError(f"The baseline has no usable value. {reason}") from None
+    # A default can resolve differently, as a radius does that follows the data's range.
+    if changed := list(differing(baseline.checks[gate.check_id].settings, result.settings)):
+        raise NoReadingError(f"The baseline was measured differently: {'; '.join(changed)}.")
+    return value
+
+
+def _absolute_tests(gate: Gate, score: Score) -> Iterator[_Test]:
+    low = high = (score.value, "value")
+    if gate.interval:
+        if score.interval is None:
+            raise NoReadingError("The metric has no confidence interval: remove `interval`.")
+        low, high = (score.interval.low, "interval_low"), (score.interval.high, "interval_high")
+    if gate.min is not None:
+        yield _Test(low[0] - gate.min, *low)
+    if gate.max is not None:
+        yield _Test(gate.max - high[0], *high)
+
+
+def _relative_tests(gate: Gate, value: float, before: float | None) -> Iterator[_Test]:
+    for limit, sign in ((gate.max_drop, 1), (gate.max_rise, -1)):
+        if limit is not None and before is not None:
+            margin = limit - sign * (before - value)
+            # In binary, 0.9 - 0.88 exceeds 0.02.
+            noise = _ROUNDING * max(abs(before), abs(value), limit)
+            yield _Test(0.0 if abs(margin) <= noise else margin, value)
 
 
 def reach_verdict(
@@ -48,21 +113,9 @@ def reach_verdict(
         return "failed", f"{len(failed)} of {_counted(gates, 'gate')} failed: {', '.join(failed)}."
     if not gates:
         return "ungated", "The spec has no gates, so nothing was passed or failed."
-    return "passed", f"{len(gates)} of {_counted(gates, 'gate')} passed."
-
-
-def idle_gates(spec: Spec) -> Iterator[Finding]:
-    """A percentage written for a share, as in `max: 5`, would pass every model."""
-    for gate in spec.gates:
-        quantity = spec.quantity(gate.metric)
-        limits = [limit for limit in (gate.min, gate.max) if limit is not None]
-        if quantity is not None and quantity.unit == "share" and max(limits) > 1:
-            yield Finding(
-                level="warning",
-                message=f"The gate on {gate.metric} has the limit {max(limits):g}, but shares run "
-                "from 0 to 1, so that limit decides the same for every model.",
-                remedy="Write a percentage as a share: 0.85 for 85%.",
-            )
+    counts = Counter(gate.status for gate in gates)
+    excused = "".join(f", {counts[s]} {s}" for s in ("warned", "waived") if counts[s])
+    return "passed", f"{counts['passed']} of {_counted(gates, 'gate')} passed{excused}."
 
 
 def _counted(items: Sequence[object], noun: str) -> str:

@@ -1,26 +1,62 @@
 """Record what was audited, and with what."""
 
+import hashlib
+import json
 import os
 import platform
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 
+from pydantic import JsonValue
+
+from auditor.checks.check import REMAINDER, Subject
+from auditor.data.basis import combined_sha256, split_basis
+from auditor.data.digests import dataset_digests, file_sha256, recorded_path
+from auditor.data.files import locate
 from auditor.errors import SpecError
 from auditor.graph.model import Model
-from auditor.report import Provenance
+from auditor.report import Digest, Provenance
 from auditor.runtime.devices import runtime_version
+from auditor.spec import Spec
 
 
-def provenance(model: Model, provider: str | None, seed: int, created: str) -> Provenance:
-    packages = {name: version(name) for name in ("onnx-auditor", "onnx", "numpy")}
+def provenance(
+    spec: Spec, subject: Subject, provider: str | None, created: str, baseline: Path | None = None
+) -> Provenance:
+    model, resolved = subject.network.model, resolved_spec(spec)
+    weights, data = model.external.digests(), dict(_data_digests(spec, subject))
+    digests = [*_model_digests(model, weights), *(one for own in data.values() for one in own)]
+    config = spec.preprocess.config and locate(spec.preprocess.config, spec.folder)
+    others = {"spec": spec.path, "config": config, "baseline": baseline}
+    digests += [_digest(role, path) for role, path in others.items() if path and path.is_file()]
+    packages = {name: version(name) for name in ("onnx-auditor", "onnx", "numpy", "scipy")}
     return Provenance(
         created=created,
         model_sha256=model.sha256,
-        external_data_sha256=model.external.digests(),
+        external_data_sha256=weights,
+        data_sha256={name: combined_sha256(d.sha256 for d in own) for name, own in data.items()},
+        spec_sha256=spec_sha256(resolved),
+        spec=resolved,
+        basis={name: _basis(subject, name, own) for name, own in data.items()},
+        digests=digests,
         versions=packages | {"onnxruntime": runtime_version(), "python": platform.python_version()},
         provider=provider,
-        seed=seed,
+        seed=spec.seed,
     )
+
+
+def resolved_spec(spec: Spec) -> dict[str, JsonValue]:
+    """Without `batch_size`, which belongs to the execution."""
+    checks = {name: check.model_dump(mode="json") for name, check in spec.chosen_checks.items()}
+    values = spec.model_dump(mode="json", exclude={"batch_size", "checks"})
+    return values | {"name": spec.title, "checks": checks}
+
+
+def spec_sha256(resolved: Mapping[str, JsonValue]) -> str:
+    text = json.dumps(resolved, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def timestamp() -> str:
@@ -31,3 +67,33 @@ def timestamp() -> str:
     except (ValueError, OverflowError, OSError):
         raise SpecError(f"SOURCE_DATE_EPOCH is '{epoch}', not a number of seconds.") from None
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _model_digests(model: Model, weights: Mapping[str, str]) -> Iterator[Digest]:
+    yield Digest(role="model", path=recorded_path(model.path), sha256=model.sha256)
+    for location, real in model.external.files.items():
+        beside = model.path.parent / location  # If it is a link, it may later point elsewhere.
+        path = beside if beside.is_file() else real
+        yield Digest(role="weights", path=recorded_path(path), sha256=weights[location])
+
+
+def _data_digests(spec: Spec, subject: Subject) -> Iterator[tuple[str, list[Digest]]]:
+    """Rows that were set aside come from the test data, so they have no digest of their own."""
+    derived = ("reference", REMAINDER) if REMAINDER in subject.splits else ()
+    reference = spec.data.reference
+    for name, split in subject.splits.items():
+        if name == "reference" and subject.profile and reference and reference.path:
+            yield name, [_digest("profile", locate(reference.path, spec.folder))]
+        elif name not in derived:
+            yield name, list(dataset_digests(f"data.{name}", split.dataset))
+
+
+def _basis(subject: Subject, name: str, digests: list[Digest]) -> dict[str, JsonValue]:
+    if name == "reference" and subject.profile is not None:
+        # Each model has its own profile, so what must agree is the data behind them.
+        return subject.profile.data.basis or {"content": digests[0].sha256}
+    return split_basis(subject.splits[name], digests)
+
+
+def _digest(role: str, path: Path) -> Digest:
+    return Digest(role=role, path=recorded_path(path), sha256=file_sha256(path))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from auditor.audit.task import resolve_task
 from auditor.audit.ties import require_match, ties
 from auditor.checks.check import FOREIGN, REMAINDER, Subject
-from auditor.data import Split, open_split
+from auditor.data import Preprocess, Source, Split, open_split
 from auditor.data.configs import resolve_config
 from auditor.data.files import find, locate
 from auditor.data.saved import SavedSplit
@@ -111,9 +111,7 @@ def _sample_findings(spec: Spec, profile: Profile) -> Iterator[Finding]:
 
 def _open_splits(spec: Spec, model: Model, *, profiled: bool) -> dict[str, Split]:
     return {
-        name: open_split(
-            name, source, spec.preprocess, model.inputs, base=spec.folder, seed=spec.seed
-        )
+        name: _open(name, source, spec, spec.preprocess, model)
         for name, source in spec.data.own.items()
         if source is not None and not (profiled and name == "reference")
     }
@@ -126,10 +124,21 @@ def _open_foreign(spec: Spec, model: Model) -> dict[str, Split]:
     resolved = resolve_config(spec.preprocess, spec.folder)
     preprocess = resolved.model_copy(update={"class_names": None})
     sources = {FOREIGN + name: source for name, source in spec.data.ood.items()}
-    return {
-        name: open_split(name, source, preprocess, model.inputs, base=spec.folder, seed=spec.seed)
-        for name, source in sources.items()
-    }
+    return {name: _open(name, source, spec, preprocess, model) for name, source in sources.items()}
+
+
+def _open(name: str, source: Source, spec: Spec, preprocess: Preprocess, model: Model) -> Split:
+    scored = any(check.check == "performance" for check in spec.chosen_checks.values())
+    return open_split(
+        name,
+        source,
+        preprocess,
+        model.inputs,
+        base=spec.folder,
+        seed=spec.seed,
+        slices=spec.slice_columns,
+        sliced=scored and name == "test",
+    )
 
 
 def _data_findings(splits: dict[str, Split]) -> Iterator[Finding]:

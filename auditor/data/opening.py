@@ -32,12 +32,14 @@ def open_split(
     base: Path,
     seed: int,
     slices: tuple[str, ...] = (),
+    sliced: bool = False,
 ) -> Split:
     """Raises DataError for data that cannot be used, and SpecError where a key must settle it."""
     check_input_names(inputs, preprocess)
     resolved = resolve_config(preprocess, base)
     wanted = tuple(item for item in inputs if item.name not in preprocess.constants)
-    dataset = open_dataset(Request(name, source, wanted or tuple(inputs), base, resolved, slices))
+    request = Request(name, source, wanted or tuple(inputs), base, resolved, slices, sliced)
+    dataset = open_dataset(request)
     count = _row_count(dataset)
     if dataset.labels is not None and dataset.labels.dtype.kind in "US":
         dataset = replace(dataset, labels=index_text(dataset.labels))

@@ -1,12 +1,15 @@
 """A split of which only a description is at hand, because a saved profile stands for its rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
+from pydantic import JsonValue
 
+from auditor.data.basis import split_basis
 from auditor.data.columns import Dataset
+from auditor.data.digests import dataset_digests
 from auditor.data.labels import Labels
 from auditor.data.preprocess import Preprocess
 from auditor.data.split import Split, sampled
@@ -22,6 +25,8 @@ class Description:
     labels: Labels | None
     class_names: tuple[str, ...] | None
     columns: dict[str, tuple[str, ...]]
+    basis: dict[str, JsonValue] = field(default_factory=dict)
+    """Digests that tell whether two profiles come from the same data."""
 
     def at(self, source: str) -> "Description":
         return replace(self, summary=self.summary.model_copy(update={"source": source}))
@@ -30,7 +35,8 @@ class Description:
 def describe(split: Split, seed: int) -> Description:
     """It leaves out the path, which is nobody else's business."""
     summary = split.summary().model_copy(update={"format": "profile"})
-    return Description(summary, seed, split.labels, split.class_names, split.columns).at("")
+    basis = split_basis(split, list(dataset_digests(split.name, split.dataset)))
+    return Description(summary, seed, split.labels, split.class_names, split.columns, basis).at("")
 
 
 class SavedSplit(Split):

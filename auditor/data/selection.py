@@ -21,13 +21,14 @@ class Request:
     preprocess: Preprocess
     slices: tuple[str, ...] = ()
     """Metadata columns. They feed the model only where `inputs` names them."""
+    sliced: bool = False
+    """Whether they are read. Otherwise the source need not have them."""
     opened: list[Path] = field(default_factory=list)
     """The files found so far, for their digests."""
 
     @property
     def sliced_by(self) -> tuple[str, ...]:
-        """Only the test data is sliced, so only it must have these columns."""
-        return self.slices if self.name == "test" else ()
+        return self.slices if self.sliced else ()
 
     @property
     def input_names(self) -> list[str]:

@@ -130,6 +130,11 @@ class Split:
         labels = None if self._targets is None else self._targets.read(rows)
         return Batch(start, rows, inputs, labels)
 
+    def read_labels(self, start: int, stop: int) -> Array:
+        """Like `read`, for a labelled split, without touching the inputs."""
+        assert self._targets is not None
+        return self._targets.read(self.rows[start:stop])
+
     def batches(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         """Consecutive batches, read a little ahead in a background thread."""
         end = len(self) if stop is None else min(stop, len(self))

@@ -41,7 +41,16 @@ def load_spec(
     except ValidationError as error:
         raise SpecError(explain(error, Spec, document)) from None
     spec._folder = folder
+    if document.lines:
+        spec._path, spec._gate_lines = Path(document.source), _gate_lines(document, spec)
     return spec
+
+
+def _gate_lines(document: Document, spec: Spec) -> dict[int, int]:
+    """Not for a gate that an override has replaced."""
+    places = [("gates", index) for index in range(len(spec.gates))]
+    own = [at for at in places if document.origins.keys().isdisjoint({at[:1], at})]
+    return {at[1]: document.lines[at] for at in own if at in document.lines}
 
 
 def spec_title(path: Path) -> str:

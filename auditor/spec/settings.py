@@ -10,10 +10,12 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from auditor.checks import BY_TAG, CHECKS, DEFAULT_TAGS
 from auditor.checks.check import Check, Quantity
+from auditor.checks.performance.slices import CLASS
 from auditor.data import Preprocess, Source
 from auditor.graph.layers import Neurons
 from auditor.methods.task import OutputKind, TaskName
-from auditor.spec.gates import Gate, Id
+from auditor.spec.gates import Gate, Id, Text, Waiver
+from auditor.spec.gating import require_answerable, require_waived_gates
 from auditor.spec.problems import MistakeError, suggestion
 from auditor.values import Count, Index, Name, Number, Settings
 
@@ -52,6 +54,10 @@ class Spec(Settings):
     version: Literal[1] = 1
     name: Name | None = None
     """By default the stem of the spec's file, or else of the model's."""
+    intended_use: Text | None = None
+    """What the model is for, by whom and under what conditions. The report repeats it."""
+    rationale: Text | None = None
+    """Why the gates' limits are where they are. Each gate can have its own too."""
     model: Path
     """The ONNX file."""
     output: Name | None = None
@@ -64,6 +70,9 @@ class Spec(Settings):
     training_size: Count | None = None
     """How many samples trained the model."""
     data: Data = Data()
+    slices: tuple[Name, ...] = ()
+    """Columns or arrays of the test data to report accuracy by. They do not feed the model unless
+    `inputs` names them. A gate's `slice` adds its own."""
     preprocess: Preprocess = Preprocess()
     input_range: tuple[Number, Number] | None = None
     """The lowest and highest possible input, after `scale` and before `mean` and `std`."""
@@ -73,8 +82,26 @@ class Spec(Settings):
     checks: dict[Id, AnyCheck] | None = None
     """Each check's settings, under its name or under an id of yours. Omit it for a quick set."""
     gates: tuple[Gate, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
 
     _folder: Path = PrivateAttr(default_factory=Path)
+    _path: Path | None = PrivateAttr(None)
+    _gate_lines: dict[int, int] = PrivateAttr(default_factory=dict)
+
+    @property
+    def path(self) -> Path | None:
+        """The file that it was read from."""
+        return self._path
+
+    @property
+    def gate_lines(self) -> Mapping[int, int]:
+        """Where that file has each gate."""
+        return self._gate_lines
+
+    @property
+    def slice_columns(self) -> tuple[str, ...]:
+        gated = [by for gate in self.gates for by in gate.slice or ()]
+        return tuple(by for by in dict.fromkeys([*self.slices, *gated]) if by != CLASS)
 
     @property
     def folder(self) -> Path:
@@ -105,7 +132,7 @@ class Spec(Settings):
         """A heading whose lines are all commented out is null in YAML."""
         if not isinstance(values, Mapping):
             return values
-        sections = ("data", "preprocess", "neurons", "gates")
+        sections = ("data", "preprocess", "neurons", "gates", "waivers", "slices")
         return {k: v for k, v in values.items() if v is not None or k not in sections}
 
     @field_validator("version", mode="before")
@@ -140,13 +167,8 @@ class Spec(Settings):
             quantity = self.quantity(gate.metric)
             if quantity is None:
                 raise MistakeError(("gates", index, "metric"), self._unknown_metric(gate))
-            unprovable = {"lower": "max", "upper": "min", None: None}[quantity.side]
-            if unprovable and getattr(gate, unprovable) is not None:
-                raise MistakeError(
-                    ("gates", index, unprovable),
-                    f"{gate.metric} bounds the truth from the {quantity.side} side only, so it "
-                    f"cannot prove a `{unprovable}`",
-                )
+            require_answerable(index, gate, self.chosen_checks[gate.check_id], quantity)
+        require_waived_gates(self.waivers, self.gates)
         return self
 
     def _unknown_metric(self, gate: Gate) -> str:

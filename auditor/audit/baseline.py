@@ -1,0 +1,99 @@
+"""Decide whether an earlier report measured the same thing. The model alone may differ."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from auditor.checks.check import FOREIGN, REMAINDER
+from auditor.errors import ReportError
+from auditor.report import Report
+
+_MOST_SHOWN = 6
+_LONGEST_VALUE = 60
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_USE_EVERY_TEST_ROW = {"performance", "weights", "lipschitz", "attack", "certify", "corruption"}
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """All that the numbers depend on, apart from the model. It is known before any pass."""
+
+    spec: Mapping[str, Any]
+    basis: Mapping[str, Mapping[str, Any]]
+    task: str | None
+    set_aside: bool
+    """Whether test rows stand in as the reference."""
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        recorded = report.provenance
+        return cls(recorded.spec, recorded.basis, report.task, REMAINDER in report.data)
+
+
+def require_comparable(baseline: Report, path: str, own: Conditions) -> None:
+    if found := differences(Conditions.of(baseline), own):
+        more = f"; and {len(found) - _MOST_SHOWN} more" * (len(found) > _MOST_SHOWN)
+        raise ReportError(
+            f"The baseline {path} did not measure the same thing: "
+            f"{'; '.join(found[:_MOST_SHOWN])}{more}. Make a new baseline by auditing the earlier "
+            "model with this spec."
+        )
+
+
+def differences(old: Conditions, new: Conditions) -> list[str]:
+    checks = [side.spec.get("checks") for side in (old, new)]
+    if not isinstance(checks[0], dict) or not isinstance(checks[1], dict):
+        return ["a report does not record its spec and data"]
+    shared = [name for name in checks[1] if name in checks[0]]
+    tags = {checks[1][name].get("check") for name in shared}
+    found = list(_data_differences(old, new, foreign="ood" in tags))
+    if old.task and new.task and old.task != new.task:
+        found.append(f"the task was {old.task} and is now {new.task}")
+    if old.set_aside != new.set_aside and tags - _USE_EVERY_TEST_ROW:
+        found.append("only one of the two audits sets test rows aside as the reference")
+    settings = [
+        {key: side.spec.get(key) for key in ("seed", "input_range", "neurons")}
+        | {"checks": {name: side.spec["checks"][name] for name in shared}}
+        for side in (old, new)
+    ]
+    return found + list(differing(*settings))
+
+
+def differing(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """The settings that differ, each under its dotted key."""
+    for key in {**old, **new}:
+        before, now = old.get(key), new.get(key)
+        if isinstance(before, dict) and isinstance(now, dict):
+            yield from differing(before, now, f"{prefix}{key}.")
+        elif before != now:
+            yield _change(f"`{prefix}{key}`", before, now)
+
+
+def _data_differences(old: Conditions, new: Conditions, *, foreign: bool) -> Iterator[str]:
+    said = set()
+    for name in {**old.basis, **new.basis}:
+        if name.startswith(FOREIGN) and not foreign:
+            continue
+        if name not in old.basis or name not in new.basis:
+            yield f"only the {'baseline' if name in old.basis else 'new audit'} has {name} data"
+            continue
+        before, now = old.basis[name], new.basis[name]
+        changed = [key for key in {**before, **now} if before.get(key) != now.get(key)]
+        # Other content or other rows bring other labels, which would say nothing new.
+        for key in [key for key in changed if not key.startswith("`")][:1]:
+            yield _change(f"the {name} data's {key}", before.get(key), now.get(key))
+        for key in [key for key in changed if key.startswith("`") and key not in said]:
+            said.add(key)
+            yield _change(key, before.get(key), now.get(key))
+
+
+def _change(what: str, before: Any, now: Any) -> str:
+    shown = [
+        "not set" if value is None else json.dumps(value, ensure_ascii=False)
+        for value in (before, now)
+    ]
+    if max(map(len, shown)) > _LONGEST_VALUE or any(map(_DIGEST.search, shown)):
+        return f"{what} differs"
+    return f"{what} was {shown[0]} and is now {shown[1]}"

@@ -1,0 +1,116 @@
+"""Describe how results differ from an earlier report's. Nothing here decides a gate."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from scipy.special import bdtr
+
+from auditor.checks.performance.outcomes import unpack_outcomes
+from auditor.report import Change, Column, Comparison, Flips, Report, Result, Table
+
+_SIGNIFICANCE = 0.05
+
+
+def compare(
+    baseline: Report, path: str, results: Mapping[str, Result], *, paired: bool = True
+) -> Comparison:
+    """`paired` says that both saw the same rows, so that predictions can be matched."""
+    shared = {
+        name: (baseline.checks[name], new)
+        for name, new in results.items()
+        if name in baseline.checks
+    }
+    changes = [change for name, pair in shared.items() for change in _changes(name, *pair)]
+    flips = [one for name, pair in shared.items() if paired and (one := _flips(name, *pair))]
+    return Comparison(
+        path=path,
+        name=baseline.name,
+        created=baseline.provenance.created,
+        model_sha256=baseline.provenance.model_sha256,
+        summary=" ".join(_sentence(one, named=len(flips) > 1) for one in flips),
+        changes=changes,
+        flips=flips,
+        views=list(_change_tables(changes)),
+    )
+
+
+def mcnemar(gained: int, lost: int) -> float:
+    """The exact two-sided p-value: how often a fair coin splits them so unevenly."""
+    return min(1.0, 2 * float(bdtr(min(gained, lost), gained + lost, 0.5))) if gained + lost else 1
+
+
+def _changes(check_id: str, old: Result, new: Result) -> Iterator[Change]:
+    for name, metric in {**old.metrics, **new.metrics}.items():
+        before, now = (
+            side.metrics[name].value if name in side.metrics else None for side in (old, new)
+        )
+        if before is None and now is None:
+            continue
+        difference = None if before is None or now is None else now - before
+        if isinstance(difference, float):
+            difference = float(f"{difference:.12g}") if math.isfinite(difference) else None
+        yield Change(
+            metric=f"{check_id}.{name}",
+            unit=metric.unit,
+            better=metric.better,
+            baseline=before,
+            value=now,
+            difference=difference,
+        )
+
+
+def _flips(check_id: str, old: Result, new: Result) -> Flips | None:
+    if old.outcomes is None or new.outcomes is None or old.outcomes.rows != new.outcomes.rows:
+        return None
+    (said, was_right), (says, is_right) = map(unpack_outcomes, (old.outcomes, new.outcomes))
+    gained, lost = int((is_right & ~was_right).sum()), int((was_right & ~is_right).sum())
+    return Flips(
+        check=check_id,
+        rows=len(says),
+        flipped=int((said != says).sum()),
+        gained=gained,
+        lost=lost,
+        p_value=mcnemar(gained, lost),
+    )
+
+
+def _sentence(flips: Flips, *, named: bool) -> str:
+    where = f" in {flips.check}" * named
+    if not flips.flipped:
+        return f"None of the {flips.rows:,} predictions{where} changed."
+    verdict = "is significant" if flips.p_value < _SIGNIFICANCE else "could be chance"
+    p = "p < 0.0001" if flips.p_value < 1e-4 else f"p = {flips.p_value:.2g}"
+    return (
+        f"{flips.flipped:,} of {flips.rows:,} predictions{where} changed: {flips.gained:,} became "
+        f"right and {flips.lost:,} became wrong. That balance {verdict} (McNemar, {p})."
+    )
+
+
+def direction(change: Change) -> str:
+    if change.difference is None:
+        return "not in both"
+    if change.difference == 0:
+        return "same"
+    moved = "higher" if change.difference > 0 else "lower"
+    return moved if change.better is None else "better" if moved == change.better else "worse"
+
+
+def _change_tables(changes: Sequence[Change]) -> Iterator[Table]:
+    """A column has one unit, so each unit gets a table."""
+    titles = {"share": "Shares", "number": "Numbers", "count": "Counts", "log10": "Magnitudes"}
+    for unit in dict.fromkeys(change.unit for change in changes):
+        yield Table(
+            title=f"{titles.get(unit, 'Values')} against the baseline",
+            columns=[
+                Column(title="Metric"),
+                Column(title="Baseline", unit=unit),
+                Column(title="Now", unit=unit),
+                Column(title="Ratio" if unit == "log10" else "Difference", unit=unit),
+                Column(title="Direction"),
+            ],
+            rows=[
+                [one.metric, one.baseline, one.value, one.difference, direction(one)]
+                for one in changes
+                if one.unit == unit
+            ],
+        )

@@ -1,0 +1,52 @@
+"""What a reader should know about the gates themselves."""
+
+from collections.abc import Iterator, Sequence
+
+from auditor.report import Finding, GateResult
+from auditor.spec import Spec
+
+_GUARDING = {"higher": "max_drop", "lower": "max_rise"}
+
+
+def gate_findings(spec: Spec, gates: Sequence[GateResult]) -> Iterator[Finding]:
+    yield from _idle_limits(spec)
+    yield from _waiver_findings(gates)
+
+
+def _idle_limits(spec: Spec) -> Iterator[Finding]:
+    """A percentage written for a share, as in `max: 5`, would pass every model."""
+    for gate in spec.gates:
+        if (quantity := spec.quantity(gate.metric)) is None:
+            continue
+        idle = [v for k, v in gate.limits.items() if v > 1 or (v == 1 and k.startswith("max_"))]
+        if quantity.unit == "share" and idle:
+            yield Finding(
+                level="warning",
+                message=f"The gate on {gate.metric} has the limit {max(idle):g}, but shares run "
+                "from 0 to 1, so that limit decides the same for every model.",
+                remedy="Write a percentage as a share: 0.85 for 85%.",
+            )
+        guard = _GUARDING.get(quantity.better or "")
+        if gate.relative and guard and guard not in gate.limits:
+            yield Finding(
+                level="warning",
+                message=f"The gate on {gate.metric} limits only a change for the better, since "
+                f"{quantity.better} is better.",
+                remedy=f"To catch a regression, use `{guard}`.",
+            )
+
+
+def _waiver_findings(gates: Sequence[GateResult]) -> Iterator[Finding]:
+    for gate in gates:
+        if (waiver := gate.waiver) is None:
+            continue
+        whose = f"The waiver of {gate.id} (owner: {waiver.owner})"
+        if gate.status == "passed":
+            message = f"{whose} is not needed: the gate passes."
+            yield Finding(level="note", message=message, remedy="Remove it from the spec.")
+        elif waiver.expired:
+            yield Finding(
+                level="warning",
+                message=f"{whose} expired after {waiver.expires}, so it no longer applies.",
+                remedy="Meet the gate, or have the owner renew the waiver.",
+            )

@@ -1,0 +1,48 @@
+"""Find the number that a gate is about, in this audit or in its baseline."""
+
+from collections.abc import Mapping
+
+from auditor.data.columns import listing
+from auditor.report import Result, Score, Slice
+from auditor.spec import Gate
+
+
+class NoReadingError(Exception):
+    """Why a gate cannot be decided."""
+
+
+def reading(gate: Gate, results: Mapping[str, Result]) -> Score:
+    if (result := results.get(gate.check_id)) is None:
+        raise NoReadingError(f"The check '{gate.check_id}' was not run.")
+    name = gate.metric.partition(".")[2]
+    metric = result.metrics.get(name)
+    if metric is None or metric.value is None or result.status != "ok":
+        reason = (metric and metric.reason) or result.reason
+        raise NoReadingError(reason or "This task has no such metric.")
+    if metric.ungateable:
+        raise NoReadingError(metric.ungateable)
+    if gate.slice is None:
+        return Score(value=metric.value, interval=metric.interval)
+    ((by, value),) = gate.slice.items()
+    part = _find_slice(result, by, value)
+    if name not in part.metrics:
+        lacks = "no value" if part.rows else "no test row"
+        raise NoReadingError(f"The slice {by} '{part.name}' has {lacks}.")
+    return part.metrics[name]
+
+
+def _find_slice(result: Result, by: str, value: str) -> Slice:
+    parts = [part for part in result.slices if part.by == by]
+    matches = [part for part in parts if part.name == value]
+    matches = matches or [part for part in parts if part.name.casefold() == value.casefold()]
+    if len(matches) == 1:
+        return matches[0]
+    if not parts:
+        raise NoReadingError(f"There are no slices by {by}.")
+    names = listing((part.name for part in parts), 12)
+    if matches:
+        raise NoReadingError(f"More than one slice by {by} is called '{value}': {names}.")
+    remedy = " Name the classes in `preprocess.class_names`." * (
+        by == "class" and parts[0].name.isdecimal() and not value.isdecimal()
+    )
+    raise NoReadingError(f"There is no {by} '{value}', only {names}.{remedy}")

@@ -1,0 +1,58 @@
+"""What identifies a split's rows, wherever its files lie and whatever the model calls its input."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from auditor.data.columns import ENCODED, Column, MemoryColumn
+from auditor.data.digests import arrays_sha256
+from auditor.data.split import Split
+from auditor.report import Digest
+
+_ABOUT_THE_MODEL = ("input", "row_shape", "model_layout")
+_ROWS_AT_ONCE = 4096
+
+
+def split_basis(split: Split, digests: Sequence[Digest]) -> dict[str, JsonValue]:
+    """Each key is the name by which a difference is reported."""
+    dataset, summary = split.dataset, split.summary()
+    columns = {
+        name: list(dataset.columns.get(name) or _array_name(column, dataset.files))
+        for name, column in dataset.inputs.items()
+    }
+    chosen = list(columns.values()) if len(columns) == 1 else sorted(columns.items())
+    basis: dict[str, JsonValue] = {
+        "content": combined_sha256(digest.sha256 for digest in digests),
+        "number of rows (`samples`)": len(split),
+        "choice of rows (`samples`, `seed`)": arrays_sha256([split.rows.astype("<i8")]),
+        "choice of columns (`inputs`)": hashlib.sha256(ascii(chosen).encode()).hexdigest(),
+        "labelling (`labels`, `class_names`)": _labels_sha256(split),
+    }
+    applied = summary.preprocessing.items()
+    return basis | {f"`preprocess.{k}`": v for k, v in applied if k not in _ABOUT_THE_MODEL}
+
+
+def combined_sha256(digests: Iterable[str]) -> str:
+    """One digest stands for itself, so that a single file can be checked with `sha256sum`."""
+    parts = list(digests)
+    return parts[0] if len(parts) == 1 else hashlib.sha256("\n".join(parts).encode()).hexdigest()
+
+
+def _array_name(column: Column, files: Sequence[Path]) -> list[str]:
+    """Which of the files it lies in, and where in that file."""
+    if isinstance(column, MemoryColumn) or column.dtype == ENCODED:
+        return []
+    return [
+        f"{index}{column.origin.removeprefix(str(path))}"
+        for index, path in enumerate(files)
+        if column.origin == str(path) or column.origin.startswith(f"{path},")
+    ]
+
+
+def _labels_sha256(split: Split) -> str | None:
+    if split.labels is None:
+        return None
+    starts = range(0, len(split), _ROWS_AT_ONCE)
+    return arrays_sha256(split.read_labels(start, start + _ROWS_AT_ONCE) for start in starts)

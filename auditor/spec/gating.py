@@ -1,0 +1,42 @@
+"""Refuse gates and waivers that no audit could honour, before anything runs."""
+
+from collections.abc import Sequence
+
+from auditor.checks.check import Check, Quantity
+from auditor.checks.performance import Performance
+from auditor.checks.performance.slices import SLICEABLE
+from auditor.spec.gates import Gate, Waiver
+from auditor.spec.problems import MistakeError, suggestion
+
+_UNPROVABLE = {"lower": ("max", "max_rise"), "upper": ("min", "max_drop"), None: ()}
+
+
+def require_answerable(index: int, gate: Gate, check: Check, quantity: Quantity) -> None:
+    for limit in _UNPROVABLE[quantity.side]:
+        if limit in gate.limits:
+            raise MistakeError(
+                ("gates", index, limit),
+                f"{gate.metric} bounds the truth from the {quantity.side} side only, so it "
+                f"cannot prove a `{limit}`",
+            )
+    sliceable = isinstance(check, Performance) and gate.metric.partition(".")[2] in SLICEABLE
+    if gate.slice and not sliceable:
+        raise MistakeError(
+            ("gates", index, "slice"),
+            f"{gate.metric} has no slices: only the performance check's {', '.join(SLICEABLE)} do",
+        )
+
+
+def require_waived_gates(waivers: Sequence[Waiver], gates: Sequence[Gate]) -> None:
+    """A numbered id is not accepted: it would move to another gate when the list is edited."""
+    names = [gate.name for gate in gates]
+    for index, waiver in enumerate(waivers):
+        if waiver.gate not in names:
+            problem = f"there is no gate '{waiver.gate}' to waive. {suggestion(waiver.gate, names)}"
+        elif names.count(waiver.gate) > 1:
+            problem = f"several gates are called '{waiver.gate}': give the waived one an `id`"
+        elif any(other.gate == waiver.gate for other in waivers[:index]):
+            problem = f"the gate '{waiver.gate}' has two waivers: keep one"
+        else:
+            continue
+        raise MistakeError(("waivers", index, "gate"), problem.strip())
