@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -119,9 +120,12 @@ def _spare_baseline(baseline: Path | None, folder: Path) -> None:
     """A baseline that each run replaced would let a model decline by one allowed drop at a time."""
     if baseline is None:
         return
-    for path in (folder / f"{prefix}{name}" for name in _FILES for prefix in ("", "previous-")):
+    written = [folder / f"{prefix}{name}" for name in _FILES for prefix in ("", "previous-")]
+    for path in (folder, *written):
         same = os.path.realpath(path) == os.path.realpath(baseline)
-        if same or (os.path.exists(path) and os.path.exists(baseline) and path.samefile(baseline)):
+        with suppress(OSError):
+            same = same or path.samefile(baseline)  # A file system may ignore case.
+        if same:
             raise OutputError(
                 f"This run would overwrite its baseline {baseline}. Copy the baseline out of "
                 f"{folder}, or choose another folder with --out."

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from auditor.checks.check import FOREIGN, REMAINDER
+from auditor.data.basis import OPTIONAL
 from auditor.errors import ReportError
 from auditor.report import Report
 
@@ -53,12 +54,12 @@ def differences(old: Conditions, new: Conditions) -> list[str]:
         found.append(f"the task was {old.task} and is now {new.task}")
     if old.set_aside != new.set_aside and tags - _USE_EVERY_TEST_ROW:
         found.append("only one of the two audits sets test rows aside as the reference")
-    settings = [
+    before, now = [
         {key: side.spec.get(key) for key in ("seed", "input_range", "neurons")}
         | {"checks": {name: side.spec["checks"][name] for name in shared}}
         for side in (old, new)
     ]
-    return found + list(differing(*settings))
+    return found + list(differing(before, now))
 
 
 def differing(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -80,7 +81,8 @@ def _data_differences(old: Conditions, new: Conditions, *, foreign: bool) -> Ite
             yield f"only the {'baseline' if name in old.basis else 'new audit'} has {name} data"
             continue
         before, now = old.basis[name], new.basis[name]
-        changed = [key for key in {**before, **now} if before.get(key) != now.get(key)]
+        lone = {key for key in before.keys() ^ now.keys() if key.startswith(OPTIONAL)}
+        changed = [k for k in {**before, **now} if k not in lone and before.get(k) != now.get(k)]
         # Other content or other rows bring other labels, which would say nothing new.
         for key in [key for key in changed if not key.startswith("`")][:1]:
             yield _change(f"the {name} data's {key}", before.get(key), now.get(key))

@@ -51,7 +51,8 @@ def resolved_spec(spec: Spec) -> dict[str, JsonValue]:
     """Without `batch_size`, which belongs to the execution."""
     checks = {name: check.model_dump(mode="json") for name, check in spec.chosen_checks.items()}
     values = spec.model_dump(mode="json", exclude={"batch_size", "checks"})
-    return values | {"name": spec.title, "checks": checks}
+    values.update(name=spec.title, checks=checks)
+    return values
 
 
 def spec_sha256(resolved: Mapping[str, JsonValue]) -> str:

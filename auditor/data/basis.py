@@ -1,6 +1,7 @@
 """What identifies a split's rows, wherever its files lie and whatever the model calls its input."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from auditor.data.columns import ENCODED, Column, MemoryColumn
 from auditor.data.digests import arrays_sha256
 from auditor.data.split import Split
 from auditor.report import Digest
+
+OPTIONAL = "division into slices by "
+"""Starts the keys that count only if both audits have them, so that a slice can be added."""
 
 _ABOUT_THE_MODEL = ("input", "row_shape", "model_layout")
 _ROWS_AT_ONCE = 4096
@@ -27,9 +31,14 @@ def split_basis(split: Split, digests: Sequence[Digest]) -> dict[str, JsonValue]
         "content": combined_sha256(digest.sha256 for digest in digests),
         "number of rows (`samples`)": len(split),
         "choice of rows (`samples`, `seed`)": arrays_sha256([split.rows.astype("<i8")]),
-        "choice of columns (`inputs`)": hashlib.sha256(ascii(chosen).encode()).hexdigest(),
+        "choice of columns (`inputs`)": _text_sha256(chosen),
         "labelling (`labels`, `class_names`)": _labels_sha256(split),
     }
+    if split.class_names:
+        basis[f"{OPTIONAL}classes"] = _text_sha256(split.class_names)
+    for name, column in dataset.metadata.items():
+        codes = arrays_sha256([column.take(split.rows)])
+        basis[f"{OPTIONAL}{name!r}"] = _text_sha256([column.names, codes])
     applied = summary.preprocessing.items()
     return basis | {f"`preprocess.{k}`": v for k, v in applied if k not in _ABOUT_THE_MODEL}
 
@@ -38,6 +47,10 @@ def combined_sha256(digests: Iterable[str]) -> str:
     """One digest stands for itself, so that a single file can be checked with `sha256sum`."""
     parts = list(digests)
     return parts[0] if len(parts) == 1 else hashlib.sha256("\n".join(parts).encode()).hexdigest()
+
+
+def _text_sha256(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def _array_name(column: Column, files: Sequence[Path]) -> list[str]:

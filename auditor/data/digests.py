@@ -24,7 +24,7 @@ def dataset_digests(role: str, dataset: Dataset) -> Iterator[Digest]:
         sha256 = folder_sha256(folder, members)
         path_shown = recorded_path(folder)
         yield Digest(role=role, kind="folder", path=path_shown, sha256=sha256, members=members)
-    for column in (*dataset.inputs.values(), dataset.labels, *dataset.metadata.values()):
+    for column in (*dataset.inputs.values(), dataset.labels):
         stored = column.text if isinstance(column, NamedColumn) else column
         if isinstance(stored, MemoryColumn):
             sha256 = column_sha256(stored, np.arange(stored.count))
