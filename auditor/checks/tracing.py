@@ -109,7 +109,8 @@ def cap_findings(subject: Subject, rows: Selection, wanted: int | None) -> Itera
 
 def binning(network: Network, alphas: Mapping[str, float], points: int, *, even: bool) -> Binning:
     """`alphas` has layer names or patterns for keys. Of two that match, the later wins."""
-    names, chosen = [layer.name for layer in network.layers.tapped], {}
+    names = [layer.name for layer in network.layers.tapped]
+    chosen: dict[str, float] = {}
     for pattern, alpha in alphas.items():
         exact = pattern == PENULTIMATE or pattern in names
         if not (matches := [pattern] if exact else [n for n in names if fnmatchcase(n, pattern)]):

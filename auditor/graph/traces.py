@@ -18,10 +18,12 @@ def penultimate(network: Network) -> Layer:
     """What feeds the last weighted layer: for a ResNet, the pooled channels."""
     node = _last_weighted(network)
     variables = network.model.constants.variables(node)
-    if not variables or not is_readable(network, variables[0]):
-        raise NotApplicableError(f"What feeds {describe(node)} cannot be read row by row.")
-    value = variables[0]
-    tensor, axis = network.tensor(value), _feature_axis(network, node, value)
+    if not variables or not is_readable(network, value := _before_rounding(variables[0])):
+        raise NotApplicableError(
+            f"What feeds {describe(node)} cannot be read as real numbers, row by row. {_ONE_HEAD}"
+        )
+    tensor = network.tensor(value)
+    axis = _feature_axis(node, len(tensor.shape), first=variables[0] is node.inputs[0])
     size = math.prod(tensor.shape) // network.rows
     if axis == tensor.batch_axis or size % tensor.shape[axis]:
         raise NotApplicableError(f"{describe(node)} does not take a vector of features.")
@@ -76,13 +78,19 @@ def _main_operands(network: Network, node: ir.Node) -> list[ir.Value]:
     return [value for value, size in sizes.items() if size == max(sizes.values())]
 
 
-def _feature_axis(network: Network, node: ir.Node, value: ir.Value) -> int:
-    """The axis that the weights sum over."""
-    rank = len(network.tensor(value).shape)
+def _before_rounding(value: ir.Value) -> ir.Value:
+    """Dynamically quantised codes have no scale of their own, so their source stands in."""
+    node = value.producer()
+    if node is not None and node.op_type == "DynamicQuantizeLinear" and node.inputs[0] is not None:
+        return node.inputs[0]
+    return value
+
+
+def _feature_axis(node: ir.Node, rank: int, *, first: bool) -> int:
+    """The axis that the weights sum over. `first` is whether the features are the first operand."""
     if not rank or node.op_type == "Einsum":
         raise NotApplicableError(f"Nothing shows which axis {describe(node)} takes features from.")
     if rule_for(node).role is Role.CONVOLUTION:
         return rank - 1 if node.attributes.get_int("channels_last", 0) else 1
-    first = value is node.inputs[0]
     transposed = bool(node.attributes.get_int("transA" if first else "transB", 0))
     return rank - 1 if first != transposed else max(0, rank - 2)

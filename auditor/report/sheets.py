@@ -17,7 +17,9 @@ class Sheet(Record):
 
     def as_csv(self) -> str:
         text = io.StringIO()
-        csv.writer(text).writerows(map(_inert, row) for row in [self.columns, *self.rows])
+        writer = csv.writer(text)
+        writer.writerow(map(_inert, self.columns))
+        writer.writerows(map(_inert, row) for row in self.rows)
         return text.getvalue()
 
 

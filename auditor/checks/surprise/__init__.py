@@ -91,19 +91,19 @@ class Surprise(tracing.Tracing):
 
     def evaluate(self, subject: Subject, states: States) -> Result:
         found, sheet = _Found(), None
-        for part, names in ((self._adequacy, tuple(_COVERAGES)), (self._nlc, ("nlc",))):
+        for part, measures in ((self._adequacy, tuple(_COVERAGES)), (self._nlc, ("nlc",))):
             try:
                 part(found, subject, states)
             except NotApplicableError as reason:
-                found.reasons |= dict.fromkeys(names, str(reason))
+                found.reasons |= dict.fromkeys(measures, str(reason))
         if not found.values:
             raise NotApplicableError(" ".join(dict.fromkeys(found.reasons.values())))
         summary = "Coverage grows with the test set, and NLC depends on the activations' scale."
         if found.scores:
             reference, test = self._rows(subject)
             numbers, names = tracing.row_names(subject, test, states)
-            found.views.insert(0, views.most_surprising(list(names), found.scores))
-            sheet = _sheet(numbers, list(names), found.scores) if self.csv else None
+            found.views.insert(0, views.most_surprising(names, found.scores))
+            sheet = _sheet(numbers, names, found.scores) if self.csv else None
             summary = (
                 f"{penultimate(subject.network).width:,} penultimate features of "
                 f"{len(names):,} test inputs, against {subject.size(reference):,} reference inputs "

@@ -10,7 +10,7 @@ from auditor.methods.novelty.neighbours import blocks, squared_distances
 from auditor.values import Array
 
 # Activations are float32, so a direction with less spread than this holds only their rounding.
-_LEAST_VARIANCE_SHARE = 1e-10
+_LEAST_VARIANCE_SHARE = 1e-12
 _LEAST_DEVIATION_SHARE = 1e-6
 
 
