@@ -33,6 +33,8 @@ def run(
     baseline: str | PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
     device: str = "auto",
+    scheduler: str | None = None,
+    cache: bool = True,
     progress: Progress | None = None,
 ) -> Report:
     """Audit a model. A failed gate is a verdict in the report; bad input raises AuditorError.
@@ -47,6 +49,8 @@ def run(
         baseline: An earlier `report.json`, for `max_drop` and `max_rise` gates.
         overrides: Values for dotted spec keys, such as `{"checks.coverage.k": 3}`.
         device: `auto`, `cpu` or `cuda`.
+        scheduler: The address of a Dask scheduler, whose workers then read the data.
+        cache: Whether to reuse and keep statistics of the reference data on disk.
         progress: Called with a pass's name, its rows done and its rows in all.
     """
     _require_formats(formats, out)
@@ -55,12 +59,18 @@ def run(
         _spare_baseline(earlier, Path(out))
         retire_report(Path(out))
     settings = load_spec(spec, data={"reference": reference, "test": test}, overrides=overrides)
-    if out is None:
-        return audit(settings, baseline=earlier, device=device, progress=progress)
-    folder = Path(out)
-    _require_writable(folder)
-    report = audit(settings, baseline=earlier, device=device, progress=progress)
-    _save(report, folder, formats)
+    if out is not None:
+        _require_writable(Path(out))
+    report = audit(
+        settings,
+        baseline=earlier,
+        device=device,
+        scheduler=scheduler,
+        cache=cache,
+        progress=progress,
+    )
+    if out is not None:
+        _save(report, Path(out), formats)
     return report
 
 

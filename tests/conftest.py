@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,6 +8,24 @@ import pytest
 from auditor.cli import main
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # The quantisation tools import the runtime directly.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache_folder(tmp_path_factory):
+    """For fixtures that outlive one test, so that nothing ever reaches the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUDITOR_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("AUDITOR_CACHE_MB", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Each test starts with an empty cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("AUDITOR_CACHE_DIR", str(folder))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

@@ -32,6 +32,8 @@ def audit(
     *,
     baseline: Path | None = None,
     device: str = "auto",
+    scheduler: str | None = None,
+    cache: bool = True,
     progress: Progress | None = None,
 ) -> Report:
     # BLAS threads wait by spinning. On a busy CI machine that made a 20 s bound take minutes.
