@@ -21,6 +21,10 @@ class DeviceError(AuditorError):
     """The runtime or the requested device does not work."""
 
 
+class ClusterError(AuditorError):
+    """The scheduler or one of its workers cannot do the work."""
+
+
 class ReportError(AuditorError):
     """A saved report cannot be read, or cannot serve as a baseline."""
 

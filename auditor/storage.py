@@ -26,16 +26,20 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file, which takes the path's place once it is complete."""
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A new file, which takes the path's place once it is complete.
+
+    One that is not `durable` does not wait for the disk, so a power cut may leave it damaged.
+    """
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

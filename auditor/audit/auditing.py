@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,16 @@ from auditor.audit.comparing import compare
 from auditor.audit.gate_findings import gate_findings
 from auditor.audit.gates import apply_gates, reach_verdict
 from auditor.audit.provenance import provenance, timestamp
+from auditor.audit.running import Means
 from auditor.audit.setting import Setting, open_setting
 from auditor.checks.check import REMAINDER, Check, Subject
-from auditor.engine.execute import Engine, Progress
+from auditor.engine.cluster.client import connect
+from auditor.engine.execute import Progress
 from auditor.engine.plan import plan
-from auditor.engine.prepare import batch_size
 from auditor.engine.scaling import far_better_scaling
+from auditor.engine.store import Store
 from auditor.errors import AuditorError, NotApplicableError, describe_fault
-from auditor.report import Execution, Finding, Report, Result, read_report
+from auditor.report import Finding, Report, Result, read_report
 from auditor.runtime.devices import choose_provider
 from auditor.spec import Spec
 from auditor.stats.statistic import States, Statistic
@@ -36,29 +39,35 @@ def audit(
     cache: bool = True,
     progress: Progress | None = None,
 ) -> Report:
+    """`auditor.run` explains the arguments."""
+    store = Store.from_environment() if cache else None
     # BLAS threads wait by spinning. On a busy CI machine that made a 20 s bound take minutes.
-    with threadpool_limits(1, "blas"):
-        return _audit(spec, baseline, device, progress)
+    with (
+        threadpool_limits(1, "blas"),
+        nullcontext() if scheduler is None else connect(scheduler) as cluster,
+    ):
+        return _audit(spec, baseline, device, Means(store, cluster, progress))
 
 
-def _audit(spec: Spec, baseline: Path | None, device: str, progress: Progress | None) -> Report:
+def _audit(spec: Spec, baseline: Path | None, device: str, means: Means) -> Report:
     started, created = time.perf_counter(), timestamp()
     earlier = None if baseline is None else read_report(baseline)
     setting = open_setting(spec, choose_provider(device))
     subject, probe, checks = setting.subject, setting.probe, spec.chosen_checks
     task = subject.task.name if subject.task else spec.task
+    unchanged = means.watch(setting)
     record = provenance(spec, subject, probe.provider if probe else None, created, baseline)
     if earlier is not None:
         conditions = Conditions(record.spec, record.basis, task, REMAINDER in subject.splits)
         require_comparable(earlier, str(baseline), conditions)
     requests, skipped = _collect(checks, subject)
-    passes, states, size = plan(requests), States(), None
+    passes, states, engine = plan(requests), States(), None
     if subject.profile is not None:
         passes = [one for one in passes if one.rows.split != "reference"]
         states = subject.profile.given()
-    if probe is not None:
-        size = spec.batch_size or batch_size(probe)
-        states = Engine(probe, subject.splits, size, progress).run(passes, states)
+    if probe is not None and passes:
+        engine = means.engine(spec, setting, record, unchanged)
+        states = engine.run(passes, states)
     results = {
         name: skipped.get(name) or _evaluate(check, subject, states)
         for name, check in checks.items()
@@ -85,11 +94,7 @@ def _audit(spec: Spec, baseline: Path | None, device: str, progress: Progress | 
         gates=gates,
         comparison=compare(earlier, str(baseline), results) if earlier else None,
         provenance=record,
-        execution=Execution(
-            seconds=round(time.perf_counter() - started, 2),
-            batch_size=size,
-            passes=[one.name for one in passes],
-        ),
+        execution=means.execution(engine, round(time.perf_counter() - started, 2)),
     )
 
 

@@ -1,7 +1,7 @@
 """Open what a spec names, and bring the model and the data together."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from auditor.audit.task import resolve_task
 from auditor.audit.ties import require_match, ties
@@ -29,6 +29,14 @@ class Setting:
     probe: Probe | None
     """None when there is no data to run."""
     findings: tuple[Finding, ...] = ()
+    calibration: Mapping[str, Split] = field(default_factory=dict)
+    """The splits from which the probe was made."""
+
+    @property
+    def readable(self) -> dict[str, Split]:
+        """The splits whose rows are at hand."""
+        splits = self.subject.splits.items()
+        return {name: split for name, split in splits if not isinstance(split, SavedSplit)}
 
 
 def open_setting(spec: Spec, provider: str) -> Setting:
@@ -42,6 +50,7 @@ def open_setting(spec: Spec, provider: str) -> Setting:
         raise
     preprocess = resolve_config(spec.preprocess, spec.folder)
     findings = [*_data_findings(splits), *_range_findings(spec, splits)]
+    calibration = dict(splits)
     if splits:
         probe = probe_for(model, head, spec.neurons, splits, provider)
         network = probe.network
@@ -80,7 +89,7 @@ def open_setting(spec: Spec, provider: str) -> Setting:
             subject = replace(subject, task=resolve_task(spec, probe, splits["test"]))
         except NotApplicableError as reason:
             subject = replace(subject, unscorable=str(reason))
-    return Setting(subject, probe, tuple(findings))
+    return Setting(subject, probe, tuple(findings), calibration)
 
 
 def _open_profile(spec: Spec) -> Profile | None:

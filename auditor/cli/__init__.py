@@ -1,5 +1,6 @@
 """Arguments, progress and exit codes. Commands import what they need when they run."""
 
+import logging
 import os
 import sys
 import traceback
@@ -13,6 +14,8 @@ INCOMPLETE = 2
 
 def main(arguments: list[str] | None = None) -> None:
     """Python exits with 1 on a crash, which would read as a failed gate; so catch everything."""
+    if not os.environ.get("AUDITOR_TRACEBACK"):
+        logging.getLogger("distributed.client").disabled = True  # Its failures become one message.
     try:
         app(arguments, prog_name="auditor")
     except Exception as error:

@@ -1,6 +1,7 @@
 """The commands."""
 
 import json
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -81,6 +82,12 @@ def run(
         typer.Option("--set", metavar="KEY=VALUE", help="Change a spec key: checks.coverage.k=3."),
     ] = None,
     device: Annotated[Device, typer.Option(help="auto uses CUDA if it works.")] = Device.AUTO,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Neither reuse nor keep reference statistics.")
+    ] = False,
 ) -> None:
     """Audit a model, and write report.json and report.html.
 
@@ -103,9 +110,15 @@ def run(
             baseline=baseline,
             overrides=overrides,
             device=device,
+            scheduler=scheduler,
+            cache=not no_cache,
             progress=progress,
         )
     print_summary(report, Console())
+    if cached := report.execution.cached:
+        say(f"\nFrom the cache: {', '.join(cached)}")
+    if problem := report.execution.cache_problem:
+        say(f"Not kept in the cache: {problem}", sys.stderr)
     say(f"\nReport: {folder / 'report.html'}\n        {folder / 'report.json'}")
     for name in dict.fromkeys(formats or ()):
         if name != "html":

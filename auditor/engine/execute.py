@@ -1,24 +1,32 @@
-"""Walk the data. Shards have fixed boundaries and merge in order, so results are repeatable."""
+"""Run the passes. Shards have fixed boundaries and merge in order, so a result does not depend on
+where they were read, or on whether an earlier run read some of them.
+"""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from auditor.data import Batch, Split
-from auditor.engine.plan import Pass
-from auditor.errors import AuditorError, DataError, ModelError
-from auditor.runtime.probe import Probe, Signal
-from auditor.stats.space import Space
-from auditor.stats.statistic import Observation, States, Statistic
+from auditor.data import Split
+from auditor.engine.cache import Cache, Journal
+from auditor.engine.plan import Pass, needs_of
+from auditor.engine.shard import Partial, Reader, Shard, Tell
+from auditor.engine.store import Entry
+from auditor.errors import AuditorError
+from auditor.runtime.probe import Probe
+from auditor.stats.statistic import States, Statistic
 
 SHARD_ROWS = 4096
+_DERIVED_SHARD_ROWS = 256
 
 Progress = Callable[[str, int, int], None]
 """Told the name of a pass, the rows done and the rows in all."""
 
-_Partial = dict[Statistic[Any], Any]
+Workers = Callable[[list[Shard], Partial, Tell | None], Generator[Partial, None, None]]
+"""Given shards and the states that they need, yields each shard's states, in order."""
+
+_Entries = dict[Statistic[Any], Entry]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,89 +36,96 @@ class Engine:
     batch_size: int
     progress: Progress | None = None
     shard_rows: int = SHARD_ROWS
+    cache: Cache | None = None
+    workers: Workers | None = None
+    """By default this process reads the shards."""
+    read: list[str] = field(default_factory=list, init=False)
+    """The passes that have read data."""
+    recalled: list[str] = field(default_factory=list, init=False)
+    """The passes that the cache has supplied, in whole or in part."""
 
     def run(self, passes: Iterable[Pass], given: States | None = None) -> States:
         """Unreadable data ends the run. Any other failure is kept as its statistic's state."""
         states = States() if given is None else given
-        spaces = {name: Space(self.probe, s, self.batch_size) for name, s in self.splits.items()}
         for one in passes:
-            split = self.splits[one.rows.split]
-            split = split if one.rows.samples is None else split.sample(one.rows.samples)
-            if self.progress is not None and one.slow:
-                self.progress(one.name, 0, len(split))
-            merged: _Partial = {}
-            for start in range(0, len(split), self.shard_rows):
-                shard = self._shard(one, split, spaces[one.rows.split], start, states)
-                merged = {s: _merge(s, merged.get(s), state) for s, state in shard.items()}
-            for statistic, state in merged.items():
-                states[statistic] = state
+            needs = {need: _outcome(need, states) for s in one.statistics for need in needs_of(s)}
+            for statistic, entry in self._pass(one, needs).items():
+                states[statistic] = entry.state
+        if self.cache is not None:
+            self.cache.drop_checkpoints()
         return states
 
-    def _shard(self, one: Pass, split: Split, space: Space, start: int, given: States) -> _Partial:
-        partial: _Partial = dict.fromkeys(one.statistics)
-        stop = min(start + self.shard_rows, len(split))
-        size = min(s.batch_rows or self.batch_size for s in one.statistics)
-        derivation = one.rows.derivation
-        for batch in split.batches(min(size, self.batch_size), start, stop):
-            if all(isinstance(state, AuditorError) for state in partial.values()):
-                break
-            try:
-                batches = list(derivation.derive(batch, space, given)) if derivation else [batch]
-            except DataError:
-                raise
-            except AuditorError as error:
-                return dict.fromkeys(partial, error)
-            for derived in batches:
-                self._add(partial, space, derived, given)
-            if self.progress is not None:
-                self.progress(one.name, batch.start + len(batch), len(split))
-        return partial
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self.probe, self.splits, self.batch_size)
 
-    def _add(self, partial: _Partial, space: Space, batch: Batch, given: States) -> None:
-        live = [s for s, state in partial.items() if not isinstance(state, AuditorError)]
-        signals = {signal for statistic in live for signal in statistic.signals}
-        seen = self._observe(space, batch, signals)
-        faults = {signal: self._fault(space.split, seen, signal) for signal in seen.signals}
-        for statistic in live:
-            fault = next(filter(None, map(faults.get, statistic.signals)), None)
-            partial[statistic] = fault or _observed(statistic, partial[statistic], seen, given)
+    def _pass(self, one: Pass, needs: Partial) -> _Entries:
+        total, layout = len(self._reader.selected(one.rows)), self._layout(one)
+        keys = {s: self.cache.key(s, needs, layout) for s in one.statistics} if self.cache else {}
+        journal = Journal(self.cache, keys, total)
+        if recalled := journal.recall():
+            self.recalled.append(one.name)
+        entries = dict.fromkeys(one.statistics, Entry(0, None)) | recalled
+        if shards := _remaining(one, entries, total, layout):
+            self.read.append(one.name)
+            tell = self._teller(one.name, total)
+            if tell is not None and one.slow:
+                tell(shards[0].start)
+            with closing((self.workers or self._read_here)(shards, needs, tell)) as partials:
+                _gather(shards, partials, entries, journal)
+        journal.finish(entries)
+        return entries
 
-    def _observe(self, space: Space, batch: Batch, signals: set[Signal]) -> Observation:
-        split = space.split
-        rows = split.normalise(batch.inputs)
+    def _layout(self, one: Pass) -> tuple[int, int]:
+        """The rows in a batch and in a shard. Slow work has small shards, so that it spreads."""
+        batch = min(self.batch_size, *(s.batch_rows or self.batch_size for s in one.statistics))
+        if not one.slow:
+            return batch, self.shard_rows
+        batches = 1 if one.statistics[0].activity else max(1, _DERIVED_SHARD_ROWS // batch)
+        return batch, min(self.shard_rows, batch * batches)
+
+    def _teller(self, name: str, total: int) -> Tell | None:
+        progress = self.progress
+        return None if progress is None else lambda done: progress(name, done, total)
+
+    def _read_here(
+        self, shards: list[Shard], needs: Partial, tell: Tell | None
+    ) -> Generator[Partial, None, None]:
+        return (self._reader.read(shard, needs, tell) for shard in shards)
+
+
+def _remaining(one: Pass, entries: _Entries, total: int, layout: tuple[int, int]) -> list[Shard]:
+    """Each shard with the statistics that have yet to see it."""
+    (batch, step), shards = layout, []
+    for start in range(0, total, step):
+        if behind := tuple(s for s, entry in entries.items() if entry.rows <= start):
+            shards.append(Shard(one.rows, behind, start, min(start + step, total), batch))
+    return shards
+
+
+def _gather(
+    shards: list[Shard],
+    partials: Generator[Partial, None, None],
+    entries: _Entries,
+    journal: Journal,
+) -> None:
+    for shard in shards:
         try:
-            return Observation(batch, self.probe.forward(rows, signals), self.probe.network, space)
-        except ModelError as error:
-            first = split.row_name(int(batch.rows[0]))
-            raise DataError(f"In the {split.name} data, at or after {first}: {error}") from error
-
-    def _fault(self, split: Split, seen: Observation, signal: Signal) -> ModelError | None:
-        """NaN compares as false with everything, so it would pass for an uncovered neuron."""
-        values, network = seen.signals[signal], self.probe.network
-        if values.dtype.kind != "f" or np.isfinite(values).all():
-            return None
-        bad = ~np.isfinite(values)
-        if signal == "outputs" and network.head.form == "log_softmax":
-            bad &= ~np.isneginf(values)  # The logarithm of a probability that rounds to zero.
-        if not bad.any():
-            return None
-        row, column = np.argwhere(bad.reshape(len(bad), -1))[0]
-        place = f"its {signal}"
-        if signal == "neurons":
-            layers = zip(network.layers.tapped, network.layers.columns(), strict=True)
-            place = next(f"the layer '{layer.name}'" for layer, at in layers if column < at.stop)
-        return ModelError(
-            f"The model gives NaN or infinity in {place} for "
-            f"{split.row_name(int(seen.batch.rows[row]))} of the {split.name} data. Look for "
-            "non-finite weights, and check the preprocessing."
-        )
+            partial = next(partials)
+        except BaseException:
+            journal.checkpoint(entries)  # Only here: an interrupted merge leaves half a state.
+            raise
+        for statistic, state in partial.items():
+            merged = _merge(statistic, entries[statistic].state, state)
+            entries[statistic] = Entry(shard.stop, merged)
+        if all(isinstance(entries[s].state, AuditorError) for s in shards[-1].statistics):
+            return
+        journal.advance(entries)
 
 
-def _observed(statistic: Statistic[Any], state: Any, seen: Observation, given: States) -> Any:
+def _outcome(statistic: Statistic[Any], states: States) -> Any:
     try:
-        return statistic.observe(state, seen, given)
-    except DataError:
-        raise
+        return states[statistic]
     except AuditorError as error:
         return error
 

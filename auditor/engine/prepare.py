@@ -28,6 +28,14 @@ def probe_for(
     return calibrate(model, head, neurons, feeder, sample_rows(split, SAMPLE_ROWS), provider)
 
 
+def taps(probe: Probe) -> str:
+    """What calibration settled. Two probes of one model that agree on it measure the same."""
+    head = probe.network.head
+    layers = [(a.name, a.features, a.width, a.rectified) for a in probe.network.layers.tapped]
+    outputs = (head.output, head.label, head.form, probe.deployed is None)
+    return repr((layers, outputs, probe.group, probe.mask))
+
+
 def network_without_data(
     model: Model, head: Head, neurons: Neurons, preprocess: Preprocess
 ) -> Network:

@@ -79,6 +79,12 @@ class Execution(Record):
     batch_size: int | None = None
     passes: list[str] = []
     """The splits that were read, in order."""
+    cached: list[str] = []
+    """The passes that the cache supplied. One that is also in `passes` was supplied in part."""
+    cache_problem: str | None = None
+    """Why something could not be kept in the cache."""
+    workers: int | None = None
+    """How many workers the cluster had, or null if one process did the work."""
 
 
 class Report(Record):

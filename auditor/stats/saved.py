@@ -2,18 +2,17 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import BaseModel, JsonValue
 
 from auditor.data.files import reading
 from auditor.data.saved import Description
 from auditor.errors import DataError, NotApplicableError
+from auditor.stats.archive import DAMAGE, read_arrays, write_archive
 from auditor.stats.encoding import UnstorableError, decode, encode
 from auditor.stats.statistic import REFERENCE, Deduction, States, Statistic
 from auditor.storage import replacing
@@ -82,15 +81,11 @@ def is_profile(path: Path) -> bool:
 
 
 def write_profile(path: Path, profile: Profile) -> None:
-    """Members carry no dates, so the same statistics make the same bytes."""
     arrays: dict[str, Array] = {}
     states = {key: encode(state, arrays) for key, state in profile.states.items()}
     manifest = Manifest(version=1, ties=dict(profile.ties), data=profile.data, states=states)
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest.model_dump_json(indent=1))
-        for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+    with replacing(path) as file:
+        write_archive(file, _MANIFEST, manifest.model_dump_json(indent=1), arrays)
 
 
 def read_profile(path: Path) -> Profile:
@@ -98,26 +93,14 @@ def read_profile(path: Path) -> Profile:
         try:
             with zipfile.ZipFile(path) as archive:
                 manifest = _manifest(archive, path)
-                names = [name for name in archive.namelist() if name != _MANIFEST]
-                arrays = {name.removesuffix(".npy"): _array(archive, name) for name in names}
+                arrays = read_arrays(archive, _MANIFEST)
             states = dict(_known(manifest.states, arrays))
-        except _DAMAGE:
+        except DAMAGE:
             raise DataError(
                 f"The profile {path} is truncated or damaged. Copy it again, or have it made anew "
                 "with `auditor profile`."
             ) from None
     return Profile(manifest.ties, manifest.data, states)
-
-
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    ValueError,
-    LookupError,
-    TypeError,
-    RuntimeError,
-)
 
 
 def _manifest(archive: zipfile.ZipFile, path: Path) -> Manifest:
@@ -128,15 +111,6 @@ def _manifest(archive: zipfile.ZipFile, path: Path) -> Manifest:
             "upgrade onnx-auditor."
         )
     return Manifest.model_validate_json(text)
-
-
-def _array(archive: zipfile.ZipFile, name: str) -> Array:
-    # Only reading a member to its end checks it, and a damaged header could end the array early.
-    with archive.open(name) as member:
-        while member.read(2**22):
-            pass
-    with archive.open(name) as member:
-        return np.asarray(np.lib.format.read_array(member, allow_pickle=False))
 
 
 def _known(states: Mapping[str, Any], arrays: Mapping[str, Array]) -> Iterable[tuple[str, Any]]:

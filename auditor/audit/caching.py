@@ -1,0 +1,73 @@
+"""What an audit's cached statistics depend on. Anything missing here could give a stale number."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from auditor.audit.setting import Setting
+from auditor.checks.check import FOREIGN
+from auditor.data import Source, Split
+from auditor.data.digests import arrays_sha256
+from auditor.data.folders import folder_contents
+from auditor.engine.environment import software
+from auditor.engine.prepare import taps
+from auditor.errors import DataError
+from auditor.report import Provenance
+from auditor.spec import Spec
+
+Stamps = list[tuple[int, int, int]] | None
+
+
+def ingredients(
+    spec: Spec, setting: Setting, record: Provenance, batch_size: int, hardware: Sequence[str]
+) -> dict[str, Any]:
+    """For each split. No path counts, and the test data does not count for the reference."""
+    assert setting.probe is not None
+    common = {
+        "software": software(),
+        "provider": record.provider,
+        "hardware": hardware,
+        "model": [record.model_sha256, record.external_data_sha256],
+        "neurons": spec.neurons.model_dump(mode="json"),
+        "taps": taps(setting.probe),
+        "batch size": batch_size,
+        "seed": spec.seed,
+    }
+    splits = setting.readable.items()
+    return {name: common | _data(name, split, spec, record) for name, split in splits}
+
+
+def stamps(setting: Setting) -> Stamps:
+    """They change when a file does, and cost far less than its digest. None if one is gone."""
+    try:
+        statuses = (path.stat() for path in _files(setting))
+        return [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
+    except (OSError, DataError):
+        return None
+
+
+def _data(name: str, split: Split, spec: Spec, record: Provenance) -> dict[str, Any]:
+    origin = name if name in record.basis else "test"  # Rows that were set aside come from there.
+    return {
+        "basis": record.basis[origin],
+        "source": _source(spec, origin).model_dump(mode="json", exclude={"path"}),
+        "rows": arrays_sha256([split.rows]),
+        "inputs": list(split.dataset.inputs),
+        "slots": repr(split.slots),
+        "constants": [list(split.constants), arrays_sha256(split.constants.values())],
+        "preprocess": split.preprocess.model_dump(mode="json", exclude={"config"}),
+        "labels": repr(split.labels),
+    }
+
+
+def _source(spec: Spec, name: str) -> Source:
+    return spec.data.own.get(name) or spec.data.ood[name.removeprefix(FOREIGN)]
+
+
+def _files(setting: Setting) -> Iterator[Path]:
+    yield from setting.subject.network.model.external.files.values()
+    for dataset in dict.fromkeys(split.dataset for split in setting.readable.values()):
+        yield from dataset.files
+        if dataset.images is not None:
+            folder, names = dataset.images
+            yield from (folder / name for name in names or folder_contents(folder))

@@ -1,0 +1,1 @@
+"""Read shards on the workers of a Dask cluster."""

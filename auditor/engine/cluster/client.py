@@ -1,0 +1,178 @@
+"""The audit's side: connect, check the workers, and hand out shards. No wait is endless."""
+
+import asyncio
+import math
+import os
+import secrets
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import CancelledError, wait
+from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from auditor.engine.cluster import tasks
+from auditor.engine.cluster.parcels import pack, unpack
+from auditor.engine.cluster.worker import Recipe
+from auditor.engine.environment import PRODUCT, software
+from auditor.engine.shard import Partial, Shard, Tell
+from auditor.errors import ClusterError, SpecError
+
+_DEFAULT_PATIENCE = 20
+_POLL_SECONDS = 0.25
+_SHARDS_PER_WORKER = 4
+"""How far ahead shards are handed out. Their states wait in memory for their turn to merge."""
+
+
+@contextmanager
+def connect(address: str) -> Iterator["Cluster"]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ClusterError(
+            f"A scheduler needs Dask, which is an extra: pip install '{PRODUCT}[cluster]'."
+        ) from None
+    if not address.strip():
+        raise ClusterError("The scheduler's address is empty. It looks like tcp://HOST:8786.")
+    patience = _patience()
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Versions that matter are checked below.
+            client = Client(address, timeout=patience, set_as_default=False, name=PRODUCT)
+    except Exception as error:  # Dask raises many kinds, even AssertionError.
+        cause = str(error.__cause__ or error).rpartition(": ")[2] or "no answer"
+        raise ClusterError(
+            f"Cannot reach a scheduler at {address} ({cause}). Give the address that "
+            "`dask scheduler` prints, such as tcp://HOST:8786."
+        ) from None
+    try:
+        cluster = Cluster(client, address, patience)
+        cluster.require_workers()
+        yield cluster
+    finally:
+        with suppress(Exception):  # The scheduler may be gone, which has been reported.
+            client.close(timeout=min(patience, 2))
+
+
+class Cluster:
+    def __init__(self, client: Any, address: str, patience: float) -> None:
+        self._client, self._address, self._patience = client, address, patience
+        self._token = secrets.token_bytes(16)
+        self._recipe: Any = None
+        self._workers: list[str] = []
+        self.size = 0
+        """The most workers that it has had at once."""
+
+    def require_workers(self) -> None:
+        """It asks with a standard function, which a worker without the auditor can answer."""
+        self._await_workers()
+        answers = self._ask(lambda: self._client.run(version, PRODUCT, on_error="return"))
+        for address, found in answers.items():
+            if isinstance(found, PackageNotFoundError):
+                raise tasks.other_version(address, PRODUCT, None, version(PRODUCT))
+            if isinstance(found, str) and found != version(PRODUCT):
+                raise tasks.other_version(address, PRODUCT, found, version(PRODUCT))
+
+    def prepare(self, recipe: Recipe, trial: str) -> list[str]:
+        """Have every worker open the audit. Returns their kinds of hardware, tried on `trial`."""
+        self._recipe = self._share(recipe)
+        futures = [
+            self._call("hardware", pack(trial), workers=[address], allow_other_workers=True)
+            for address in self._await_workers()
+        ]
+        return sorted({self._result(future) for future in futures})
+
+    def read(
+        self, shards: list[Shard], needs: Partial, tell: Tell | None
+    ) -> Generator[Partial, None, None]:
+        """Dask runs a lost worker's shards again. Only one copy of each is ever merged."""
+        shared, waiting = self._share(needs), deque(shards)
+        running: deque[Any] = deque()
+        for shard in shards:
+            while waiting and len(running) < _SHARDS_PER_WORKER * len(self._workers):
+                running.append(self._call("read", pack(waiting.popleft()), shared))
+            partial = self._result(running.popleft())
+            if tell is not None:
+                tell(shard.stop)
+            yield partial
+
+    def _share(self, value: Any) -> Any:
+        """As a task's result. Scattered data would be lost with the workers that hold it."""
+        with warnings.catch_warnings(action="ignore"):  # It warns that arrays in memory are large.
+            return self._submit(bytes, pack(value))
+
+    def _call(self, name: str, *arguments: Any, **placement: Any) -> Any:
+        common = (software(), name, self._token, self._recipe)
+        return self._submit(tasks.run, *common, *arguments, **placement)
+
+    def _submit(self, *call: Any, **placement: Any) -> Any:
+        try:
+            return self._client.submit(*call, pure=False, **placement)
+        except Exception:
+            self._await_workers()  # If the scheduler is gone, this says so.
+            raise
+
+    def _result(self, future: Any) -> Any:
+        from distributed import KilledWorker
+
+        # Even a finished task's result can be lost with the last worker, so all of it is watched.
+        fetched = asyncio.run_coroutine_threadsafe(_fetch(future), self._client.loop.asyncio_loop)
+        try:
+            while not wait([fetched], _POLL_SECONDS).done:
+                self._await_workers()
+            return unpack(fetched.result())
+        except KilledWorker:
+            raise ClusterError(
+                "One task ended several workers, which probably ran out of memory. Lower "
+                "`batch_size`, or raise `dask worker --memory-limit`."
+            ) from None
+        except (CancelledError, OSError):
+            raise self._lost() from None
+        except RuntimeError as error:
+            if "deserialization of the task graph" not in str(error):
+                raise
+            raise ClusterError(
+                f"The scheduler at {self._address} cannot open the tasks. Install {PRODUCT} "
+                f"{version(PRODUCT)} there too."
+            ) from None
+        finally:
+            fetched.cancel()
+
+    def _await_workers(self) -> list[str]:
+        deadline = time.monotonic() + self._patience
+        while not (workers := self._ask(lambda: self._client.scheduler.ncores())):
+            if time.monotonic() > deadline:
+                raise ClusterError(
+                    f"The scheduler at {self._address} has had no workers for "
+                    f"{self._patience:g} s. Start one with `dask worker {self._address}`, or "
+                    "wait longer with AUDITOR_CLUSTER_WAIT."
+                )
+            time.sleep(_POLL_SECONDS)
+        self._workers, self.size = list(workers), max(self.size, len(workers))
+        return self._workers
+
+    def _ask(self, question: Callable[[], Any]) -> Any:
+        """It is put in the client's own thread, where the client's methods are asynchronous."""
+        try:
+            return self._client.sync(question, callback_timeout=self._patience)
+        except Exception:
+            raise self._lost() from None
+
+    def _lost(self) -> ClusterError:
+        return ClusterError(
+            f"The cluster at {self._address} stopped answering. Once it is back, run the audit "
+            "again."
+        )
+
+
+async def _fetch(future: Any) -> Any:
+    return await future
+
+
+def _patience() -> float:
+    text = os.environ.get("AUDITOR_CLUSTER_WAIT") or _DEFAULT_PATIENCE
+    with suppress(ValueError):
+        if 0 < (seconds := float(text)) < math.inf:
+            return seconds
+    raise SpecError(f"AUDITOR_CLUSTER_WAIT is '{text}', not a number of seconds.")

@@ -1,0 +1,50 @@
+"""What decides the numbers apart from the audit's own inputs: the software and the hardware."""
+
+import hashlib
+import platform
+import sys
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from auditor.data import Split
+from auditor.data.digests import arrays_sha256
+from auditor.errors import ModelError
+from auditor.runtime.devices import runtime_version
+from auditor.runtime.probe import Probe
+
+PRODUCT = "onnx-auditor"
+_PACKAGES = (PRODUCT, "onnx", "onnx-ir", "numpy", "scipy", "pillow")
+_TRIAL_ROWS = 2
+
+
+@cache
+def software() -> dict[str, str]:
+    """Each version. A checkout keeps its version number as it changes, so its code counts too."""
+    return {name: version(name) for name in _PACKAGES} | {
+        "onnxruntime": runtime_version(),
+        "Python": "{}.{}".format(*sys.version_info),
+        f"{PRODUCT} code": code_sha256(Path(__file__).parent.parent)[:16],
+    }
+
+
+def code_sha256(package: Path) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
+        code = (package / name).read_bytes().replace(b"\r\n", b"\n")
+        digest.update(f"{name} {len(code)}\n".encode() + code)
+    return digest.hexdigest()
+
+
+def hardware(probe: Probe, split: Split) -> str:
+    """Processors and GPUs round differently, and no name tells how. So the model is tried."""
+    rows = split.normalise(split.read(0, _TRIAL_ROWS).inputs)
+    try:
+        signals = probe.forward(rows, ["outputs", "neurons"])
+        trial = arrays_sha256(a for _, a in sorted(signals.items()) if not a.dtype.hasobject)
+    except ModelError:
+        trial = "fails"  # The pass that meets these rows says why.
+    vectors = np.show_config(mode="dicts").get("SIMD Extensions")
+    return f"{platform.system()} {platform.machine()} {vectors} {trial}"
