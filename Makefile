@@ -7,7 +7,7 @@ demo: .venv/.product
 	$(BIN)/auditor demo
 
 test: .venv/.tools
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

@@ -40,6 +40,11 @@ def values(result):
     return {name: metric.value for name, metric in result.metrics.items()}
 
 
+def results(report):
+    """All that must not depend on how the audit was run."""
+    return report.model_dump(include={"verdict", "checks", "gates", "findings"})
+
+
 def probed(path, data, preprocess=None, **neurons):
     """A calibrated probe for the model, and the data as a split."""
     model, prepared = load(path), Preprocess.model_validate(preprocess or {})

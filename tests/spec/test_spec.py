@@ -135,7 +135,8 @@ def test_the_committed_schemas_are_current(path, schema):
 def test_editors_accept_good_specs_and_flag_bad_ones():
     validator = jsonschema.Draft202012Validator(spec_schema())
     for path in [DEMO / "demo.yaml", *(ROOT / "specs").glob("*.yaml")]:
-        validator.validate(yaml.safe_load(path.read_text()))
+        # Editors read a date as text, as YAML 1.2 does. PyYAML makes it an object.
+        validator.validate(json.loads(json.dumps(yaml.safe_load(path.read_text()), default=str)))
     validator.validate({"model": "m", "checks": {"coverage": None, "b": {"check": "weights"}}})
     assert not validator.is_valid({"model": "m", "checks": {"coverage": {"kk": 1}}})
     assert not validator.is_valid({"model": "m", "checks": {"covrage": {}}})

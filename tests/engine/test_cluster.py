@@ -1,0 +1,123 @@
+"""A real scheduler and real workers, started as users start them, on loopback."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import auditor
+from tests.audits import results
+from tests.graphs import normal, write
+
+DASK = [Path(sys.executable).with_name("dask")]
+TEXT = "(float[N,4] x) => (float[N,3] y) { z = MatMul(x, w) h = Relu(z) y = MatMul(h, v) }"
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+class LocalCluster(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, contact = folder, folder / "scheduler.json"
+        self._start("scheduler", "--port", "0", "--scheduler-file", contact, "--dashboard-address")
+        deadline = time.monotonic() + 120
+        while not (contact.exists() and contact.read_text().endswith("}")):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        self.address = json.loads(contact.read_text())["address"]
+
+    def add_worker(self, folder=None):
+        options = ("--no-nanny", "--nthreads", "1", "--dashboard-address")
+        return self._start("worker", self.address, *options, cwd=folder)
+
+    def await_workers(self, count):
+        from distributed import Client
+
+        with Client(self.address, set_as_default=False) as client:
+            client.wait_for_workers(count, timeout=120)
+
+    def _start(self, *arguments, cwd=None):
+        command = [*DASK, *arguments, "127.0.0.1:0", "--no-dashboard", "--host", "127.0.0.1"]
+        process = subprocess.Popen(command, cwd=cwd or self.folder, stderr=subprocess.DEVNULL)
+        self.callback(process.wait)
+        self.callback(process.kill)
+        return process
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with LocalCluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.add_worker()
+        cluster.await_workers(1)
+        yield cluster
+
+
+@pytest.fixture
+def spec(tmp_path):
+    for name, rows in (("reference", 50_000), ("test", 5000)):
+        np.savez(tmp_path / f"{name}.npz", x=normal(rows, 4).clip(-3, 3), y=np.arange(rows) % 3)
+    return {
+        "model": write(tmp_path, TEXT, {"w": normal(4, 6), "v": normal(6, 3)}),
+        "data": {name: tmp_path / f"{name}.npz" for name in ("reference", "test")},
+        "input_range": [-3, 3],
+        "checks": {"coverage": {}, "performance": {}},
+    }
+
+
+def test_every_check_gives_the_result_of_one_process(cluster, spec):
+    few = {"samples": 12}
+    spec["checks"] |= {name: {} for name in ("shift", "ood", "nac", "surprise", "generalization")}
+    spec["checks"] |= {"sensitivity": few, "corruption": few, "lipschitz": {}}
+    spec["checks"] |= {name: few | {"epsilon": 0.05} for name in ("attack", "certify")}
+    spec["checks"]["clever"] = {"samples": 2, "batches": 10, "points_per_batch": 8}
+    spec["data"]["test"] = {"path": spec["data"]["test"], "samples": 200}
+    spec["data"]["reference"] = {"path": spec["data"]["reference"], "samples": 4200}
+    spread = auditor.run(spec, scheduler=cluster.address, cache=False)
+    assert {result.status for result in spread.checks.values()} == {"ok"}
+    assert spread.execution.workers == 1
+    assert results(spread) == results(auditor.run(spec, cache=False))
+
+
+def test_a_worker_killed_midway_changes_nothing(cluster, spec):
+    doomed = cluster.add_worker()
+    cluster.await_workers(2)
+    spread = auditor.run(spec, scheduler=cluster.address, progress=lambda *step: doomed.kill())
+    assert (doomed.wait(), spread.execution.workers) == (-9, 2)
+    assert results(spread) == results(auditor.run(spec, cache=False))
+
+
+def test_arrays_in_memory_travel_to_the_workers(cluster, spec):
+    data = {"reference": normal(60, 4), "test": (normal(30, 4), np.arange(30) % 3)}
+    spread = auditor.run(spec, scheduler=cluster.address, **data)
+    assert results(spread) == results(auditor.run(spec, cache=False, **data))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="/proc gives each process its own view")
+def test_a_worker_that_cannot_see_the_files_is_named(cluster, spec, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    spec["model"] = "/proc/self/cwd/model.onnx"
+    with pytest.raises(auditor.AuditorError, match=r"worker tcp://127.*model.onnx.*same files"):
+        auditor.run(spec, scheduler=cluster.address)
+
+
+def test_a_scheduler_without_workers(spec, tmp_path, monkeypatch):
+    with LocalCluster(tmp_path) as empty:
+        monkeypatch.setenv("AUDITOR_CLUSTER_WAIT", "3")
+        with pytest.raises(auditor.AuditorError, match="has had no workers"):
+            auditor.run(spec, scheduler=empty.address)
+
+
+def test_an_unreachable_scheduler_is_one_message(spec, cli, monkeypatch):
+    monkeypatch.setenv("AUDITOR_CLUSTER_WAIT", "0.3")
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        ended = cli("run", spec["model"], "--scheduler", address)
+    assert ended.code == 2
+    assert f"Cannot reach a scheduler at {address}" in ended.err
+    assert "Traceback" not in ended.err
