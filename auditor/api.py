@@ -60,7 +60,7 @@ def run(
         retire_report(Path(out))
     settings = load_spec(spec, data={"reference": reference, "test": test}, overrides=overrides)
     if out is not None:
-        _require_writable(Path(out))
+        require_writable(Path(out))
     report = audit(
         settings,
         baseline=earlier,
@@ -91,7 +91,7 @@ def profile(
     """
     path = Path(out)
     settings = load_spec(spec, data={"reference": reference}, overrides=overrides)
-    _require_writable(path.parent)
+    require_writable(path.parent)
     if path.exists() and not is_profile(path):
         raise OutputError(f"{path} exists and is not a profile. Choose another name with --out.")
     made = make_profile(settings, per_input=per_input, device=device, progress=progress)
@@ -142,7 +142,7 @@ def _spare_baseline(baseline: Path | None, folder: Path) -> None:
             )
 
 
-def _require_writable(folder: Path) -> None:
+def require_writable(folder: Path) -> None:
     """Find out before the slow work, and without leaving an empty folder if that fails."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     with writing_to(folder), TemporaryFile(dir=existing):

@@ -11,7 +11,9 @@ from rich.console import Console
 
 from auditor.cli.console import complain, progress_display, say
 from auditor.cli.evidence import compare, verify
+from auditor.cli.options import Device
 from auditor.cli.rendering import ExtraFormats, render
+from auditor.cli.studying import study
 from auditor.errors import OutputError
 
 app = typer.Typer(
@@ -22,12 +24,6 @@ app = typer.Typer(
 )
 
 _DEMO = Path(__file__).parent.parent / "demo" / "demo.yaml"
-
-
-class Device(StrEnum):
-    AUTO = "auto"
-    CPU = "cpu"
-    CUDA = "cuda"
 
 
 class Schema(StrEnum):
@@ -205,6 +201,7 @@ def init(
 
 app.command()(compare)
 app.command()(verify)
+app.command()(study)
 
 
 @app.command()

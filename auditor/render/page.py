@@ -20,13 +20,13 @@ def html(report: Report) -> str:
     """The page. It has no scripts and makes no requests, and equal reports give equal pages."""
     # Check ids are the user's text, so anchors go by position.
     anchors = {check_id: f"check-{at}" for at, check_id in enumerate(report.checks, 1)}
-    page = _environment().get_template("page.html").render(report=report, anchors=anchors)
+    page = environment().get_template("page.html").render(report=report, anchors=anchors)
     return log_safe(page, "&#x{:x};")
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    made = Environment(
         loader=PackageLoader("auditor.render"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -34,8 +34,8 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=numbers.number, foldable=_foldable, prose=_prose)
-    environment.globals.update(
+    made.filters.update(number=numbers.number, foldable=_foldable, prose=_prose)
+    made.globals.update(
         attention=attention,
         chart=_chart,
         clauses=clauses,
@@ -46,7 +46,7 @@ def _environment() -> Environment:
         tables=tables,
         wording=wording,
     )
-    return environment
+    return made
 
 
 def _visible(value: object) -> object:

@@ -83,6 +83,16 @@ def test_every_check_gives_the_result_of_one_process(cluster, spec):
     assert results(spread) == results(auditor.run(spec, cache=False))
 
 
+def test_a_study_runs_its_audits_on_the_workers(cli, cluster, spec):
+    Path("base.yaml").write_text("data: {test: test.npz}\nchecks: {performance: {}}")
+    Path("study.yaml").write_text("audit: base.yaml\nmodels: [model.onnx]\nsizes: [20, 40]")
+    assert cli("study", "study.yaml", "--out", "far", "--scheduler", cluster.address).code == 0
+    saved = [json.loads(path.read_text()) for path in Path("far/audits").glob("*.json")]
+    assert [report["execution"]["workers"] for report in saved] == [1, 1]
+    assert cli("study", "study.yaml", "--out", "near").code == 0
+    assert Path("far/points.csv").read_text() == Path("near/points.csv").read_text()
+
+
 def test_a_worker_killed_midway_changes_nothing(cluster, spec):
     doomed = cluster.add_worker()
     cluster.await_workers(2)

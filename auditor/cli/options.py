@@ -1,0 +1,9 @@
+"""Choices that several commands offer."""
+
+from enum import StrEnum
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
