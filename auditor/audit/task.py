@@ -1,11 +1,12 @@
 """Settle the task from the spec, the model's output and the labels. Never guess between two."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from auditor.audit.scores import checked_against_outputs, score_kind
+from auditor.checks.performance import Performance
 from auditor.data import Labels, Split
 from auditor.errors import DataError, NotApplicableError, SpecError
 from auditor.methods.task import Task, TaskName
@@ -33,7 +34,15 @@ def resolve_task(spec: Spec, probe: Probe, test: Split) -> Task | None:
     said = probe.forward(sample.normalise(batch.inputs), ["outputs", "predictions"])
     assert batch.labels is not None
     task = _Evidence(spec, probe, test, test.labels, batch.labels, said["outputs"]).task()
-    return checked_against_outputs(task, spec, probe.network.model, said)
+    task = checked_against_outputs(task, spec, probe.network.model, said)
+    return replace(task, threshold=_operating_point(spec)) if task.takes_threshold else task
+
+
+def _operating_point(spec: Spec) -> float | None:
+    """The threshold of `performance` holds for the whole audit, unless there are several."""
+    checks = spec.chosen_checks.values()
+    thresholds = {check.threshold for check in checks if isinstance(check, Performance)}
+    return thresholds.pop() if len(thresholds) == 1 else None
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class Radii(Settings):
     """By default a tenth of that width."""
 
 
-class Clever(Check):
+class Clever(perturbing.DecisionSettings, Check):
     """CLEVER scores in L1, L2 and L∞. They are estimates, and guarantee nothing."""
 
     check: Literal["clever"] = "clever"
@@ -97,7 +97,8 @@ class Clever(Check):
         return preset | self.model_dump(include=set(preset), exclude_none=True)
 
     def _request(self, subject: Subject) -> CleverScores:
-        task, budget, radius = perturbing.classifier_if_known(subject), self._budget(), self.radius
+        task = perturbing.classifier_if_known(subject, self.threshold)
+        budget, radius = self._budget(), self.radius
         perturbing.require_float_input(subject)
         rows = subject.select("test", budget["samples"])
         sampling = Sampling(

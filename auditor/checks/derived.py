@@ -29,7 +29,7 @@ class Perturbation(perturbing.ThreatSettings):
     """For PGD."""
 
     def rows(self, subject: Subject, rows: Selection, *, with_clean: bool) -> Selection:
-        task = perturbing.classifier_if_known(subject)
+        task = perturbing.classifier_if_known(subject, self.threshold)
         perturbing.require_float_input(subject)
         schedule = pgd(self.steps) if self.method == "pgd" else fgsm()
         allowance, extent = self.allowance(subject), perturbing.extent_of(subject, rows)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from scipy.special import stdtrit
 
@@ -16,7 +17,7 @@ from auditor.methods.task import Task
 from auditor.report import Finding, Interval
 from auditor.stats.attacks import InputExtent
 from auditor.stats.statistic import Selection
-from auditor.values import Array, Positive, Settings
+from auditor.values import Array, OpenShare, Positive, Settings
 
 _EXTENT_ROWS = 1000
 _DISCRETE = (
@@ -25,7 +26,13 @@ _DISCRETE = (
 )
 
 
-class ThreatSettings(Settings):
+class DecisionSettings(Settings):
+    threshold: OpenShare | None = None
+    """For a binary task: the probability that class 1 must exceed. By default that of
+    `performance`, or else the model's own rule."""
+
+
+class ThreatSettings(DecisionSettings):
     norm: Norm = "linf"
     """How the size of a change is measured."""
     epsilon: Positive | None = None
@@ -67,22 +74,33 @@ def unchanged_inputs(subject: Subject) -> list[str]:
     ]
 
 
-def classifier(subject: Subject) -> Task:
+def at_threshold(task: Task | None, threshold: float | None) -> Task | None:
+    if threshold is None:
+        return task
+    if task is None or not task.takes_threshold:
+        raise NotApplicableError(
+            "`threshold` needs labelled data, and a binary task whose outputs are logits or "
+            "probabilities. Remove it, or set `task` and `output_kind`."
+        )
+    return replace(task, threshold=threshold)
+
+
+def classifier(subject: Subject, threshold: float | None = None) -> Task:
     task = subject.task
     if task is None or not task.single_label:
         raise NotApplicableError(
             "It needs a model that chooses one class for each input, and this task is "
             f"{task.name if task else 'unknown'}. If it is a classifier, set `task`."
         )
-    return task
+    return at_threshold(task, threshold) or task
 
 
-def classifier_if_known(subject: Subject) -> Task | None:
+def classifier_if_known(subject: Subject, threshold: float | None = None) -> Task | None:
     """For checks that can do without labels. None means that the largest output is the class."""
     if subject.unscorable:
         raise NotApplicableError(subject.unscorable)
-    if subject.task is not None:
-        return classifier(subject)
+    if at_threshold(subject.task, threshold) is not None:
+        return classifier(subject, threshold)
     network = subject.network
     head, logits = network.head, network.tensors.get(network.head.logits.name or "")
     if head.rivals:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -150,7 +151,14 @@ class Split:
 
     def sample(self, count: int) -> "Split":
         """Its first rows in the source's seeded order, so smaller samples nest in larger ones."""
-        return replace(self, rows=sampled(self.rows, count, self._origin.count, self._origin.seed))
+        if count not in self._samples:
+            self._samples[count] = sampled(self.rows, count, self._origin.count, self._origin.seed)
+        return replace(self, rows=self._samples[count])
+
+    @cached_property
+    def _samples(self) -> dict[int, Array]:
+        """Each shard asks again, and permuting every row for each would take quadratic time."""
+        return {}
 
     def divide(self, count: int) -> tuple["Split", "Split"]:
         """`sample(count)`, and the other rows."""
@@ -160,6 +168,15 @@ class Split:
             )
         part = self.sample(count)
         return part, replace(self, rows=np.setdiff1d(self.rows, part.rows, assume_unique=True))
+
+    def passed_over(self, batch: Batch, size: int) -> Iterator[Batch]:
+        """The source's rows that the split leaves out before the next batch, without labels."""
+        stop = batch.start + len(batch)
+        first = batch.rows[0] if batch.start else 0
+        last = self.rows[stop] if stop < len(self) else self._origin.count
+        rows = np.setdiff1d(np.arange(first, last), batch.rows, assume_unique=True)
+        others = replace(self, rows=rows, _targets=None)
+        return (others.read(start, start + size) for start in range(0, len(rows), size))
 
     def renamed(self, name: str) -> "Split":
         return replace(self, name=name)

@@ -36,6 +36,8 @@ class Activation:
     """None if it differs between channels, or is not known."""
     slope: float | None
     """A Lipschitz constant, if one is known."""
+    leaks: Array | None = None
+    """For a PRelu: its slopes below zero, shaped to broadcast over its input."""
 
     @property
     def output(self) -> ir.Value:
@@ -105,8 +107,15 @@ class _Finder:
         if rule.role is not Role.ACTIVATION or node.inputs[0] is not variables[0]:
             return None
         function = self._function(variables[0], (node,))
+        if node.op_type == "PRelu" and (leaks := self._leaks(node)) is not None:
+            steepest = float(np.abs(leaks).max(initial=1))
+            return Activation("PRelu", (node,), variables[0], function, steepest, leaks)
         slope = rule.slope(node) if rule.slope and function else None
         return Activation(node.op_type, (node,), variables[0], function, slope)
+
+    def _leaks(self, node: ir.Node) -> Array | None:
+        leaks = self._constants.value(node.inputs[1])
+        return None if leaks is None or not np.isfinite(leaks).all() else leaks.astype(np.float64)
 
     def _fork_before(self, last: ir.Node) -> tuple[ir.Value | None, Nodes]:
         """The nearest tensor of which `last` is an elementwise function, and the nodes between."""

@@ -80,7 +80,11 @@ def layers_of(path: Path) -> list[Affine]:
 
 def find_blocks(network: Network) -> Architecture:
     """Raises NotApplicableError, naming the node, unless every step has a place in a block."""
-    parser = _Parser(network, read_steps(network))
+    steps = read_steps(network)
+    for step in steps.values():
+        if isinstance(step, Activation) and step.leaks is not None:
+            raise refusal(step.nodes[0], "is an activation whose slopes are learnt")
+    parser = _Parser(network, steps)
     source, blocks = parser.parse()
     if all(layer.kind == "scaling" for block in blocks for layer in block.layers):
         raise NotApplicableError(

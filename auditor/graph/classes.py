@@ -5,13 +5,26 @@ import onnx
 from auditor.ops import ML
 
 _LABEL_ATTRIBUTES = ("classlabels_int64s", "classlabels_ints", "classlabels_strings")
+_COPIES = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
 def class_labels(proto: onnx.ModelProto) -> tuple[str, ...] | None:
     """The label of each score column, if the graph says."""
     tables = {tensor.name: tensor for tensor in proto.graph.initializer}
-    choices = {node.output[0] for node in proto.graph.node if node.op_type == "ArgMax"}
+    choices, sources = set(), dict[str, str]()
+    for node in proto.graph.node:
+        if node.op_type in ("ArgMax", "ArgMin"):
+            choices.update(node.output)
+        elif node.op_type == "Constant" and node.attribute and node.attribute[0].HasField("t"):
+            tables[node.output[0]] = node.attribute[0].t
+        elif node.op_type in _COPIES:
+            sources[node.output[0]] = sources.get(node.input[0], node.input[0])
+    ends = {sources.get(value.name, value.name) for value in proto.graph.output}
     for node in reversed(proto.graph.node):
+        if node.op_type == "Gather" and node.output[0] in ends:
+            table, index = tables.get(node.input[0]), sources.get(node.input[1], node.input[1])
+            if index in choices and (names := _distinct_names(table)):
+                return names
         if node.domain != ML:
             continue
         labels = [
@@ -27,6 +40,15 @@ def class_labels(proto: onnx.ModelProto) -> tuple[str, ...] | None:
         if labels:
             return tuple(_text(label) for label in labels)
     return None
+
+
+def _distinct_names(table: onnx.TensorProto | None) -> tuple[str, ...] | None:
+    """A table of floats holds values to predict, and one with repeats merges classes."""
+    if table is None or len(table.dims) != 1 or table.data_location == onnx.TensorProto.EXTERNAL:
+        return None
+    labels = onnx.numpy_helper.to_array(table)
+    names = tuple(_text(label) for label in labels.tolist())
+    return names if labels.dtype.kind in "iuOU" and len(set(names)) == len(names) else None
 
 
 def _text(label: bytes | str | float) -> str:

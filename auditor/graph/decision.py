@@ -1,11 +1,11 @@
-"""The tensor whose largest element is the model's decision, for checks that prove things of it.
+"""The tensor whose largest element is the model's decision.
 
-`Head.logits` is good enough to guide a search, but not for a proof: a final ReLU or sigmoid can
-round a lead to a tie, and a softmax over another axis can reverse it.
+`Head.logits` need not be that: a final ReLU or sigmoid can round a lead to a tie, a softmax over
+another axis can reverse it, and a label can come from the smallest score or from a threshold.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -13,6 +13,10 @@ from auditor.errors import NotApplicableError
 from auditor.graph.head import before_copies
 from auditor.graph.network import Network
 from auditor.ops import Role, describe, rule_for
+
+_COMPARISONS = {"Greater": 1, "GreaterOrEqual": 1, "Less": -1, "LessOrEqual": -1}
+_EXP_REACH = 80
+"""Within this, either way, an exponential is a normal float32."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,47 +27,104 @@ class Decision:
     """The number of scores in a row."""
     squashed: bool
     """Whether a lone score goes through a sigmoid to become the output."""
-    paired: bool
-    """Whether a lone score becomes two probabilities, of which the larger wins."""
+    normalised: bool
+    """Whether the scores become probabilities that sum to 1. A lone score becomes two."""
+    sign: int
+    """-1 if the smallest score wins, or if a lone one chooses class 1 by falling short."""
+    bar: float | None
+    """What the graph itself compares a lone score with, after any sigmoid."""
+    reach: float
+    """The size of score beyond which an exponential on the way may overflow or vanish."""
 
 
-def find_decision(network: Network) -> Decision:
+def find_decision(network: Network, *, by_label: bool = True) -> Decision:
     """Walks back from the deciding output for as long as each node keeps the winner ahead."""
-    head = network.head
-    name = head.label or head.output
-    value = next(output for output in network.model.graph.outputs if output.name == name)
-    if head.label is not None:
-        value = _scores_behind(value, network)
-    lone, squashed = _width(value, network) == 1, False
+    head, label = network.head, network.head.label if by_label else None
+    value, sign, bar = network.output(label or head.output), 1, None
+    if label is not None:
+        value, sign, bar = _scores_behind(value, network)
+    width, reach = _width(value, network), math.inf
+    squashed = normalised = False
     while (node := value.producer()) is not None and value is not head.logits:
-        squashes = lone and not squashed and node.op_type == "Sigmoid"
+        squashes = width == 1 and not squashed and node.op_type == "Sigmoid"
         if _is_complement(node, network):
-            value = head.logits
+            value, normalised = head.logits, True
+        elif (spelt_out := _spelt_out_softmax(node, network)) is not None:
+            (value, shifted), normalised = spelt_out, True
+            reach = reach if shifted else _EXP_REACH - math.log(width)
         elif squashes or _keeps_the_winner(node, network):
             assert node.inputs[0] is not None
             value, squashed = node.inputs[0], squashed or squashes
+            normalised |= rule_for(node).role is Role.SOFTMAX
         else:
             break
-    if value is not head.logits:
-        network = replace(network, head=replace(head, logits=value))
-    width = _width(value, network)
-    return Decision(network, width, squashed, paired=width == 1 and not lone)
+    if normalised and sign < 0:  # The least probabilities can tie at zero.
+        reach = (_EXP_REACH - math.log(width)) / 2
+    scored = network.ending_at(value)
+    return Decision(scored, _width(value, network), squashed, normalised, sign, bar, reach)
 
 
-def _scores_behind(label: ir.Value, network: Network) -> ir.Value:
-    node = before_copies(label).producer()
+def _scores_behind(label: ir.Value, network: Network) -> tuple[ir.Value, int, float | None]:
+    """The scores, with the `sign` and `bar` of a `Decision`."""
+    node, constants = before_copies(label).producer(), network.model.constants
     if node is not None and node.op_type in ("ArrayFeatureExtractor", "Gather"):
         table, choice = node.inputs
-        if choice is not None and not network.model.constants.is_variable(table):
+        if choice is not None and not constants.is_variable(table):
             node = before_copies(choice).producer()
-    if node is None or node.op_type != "ArgMax" or (scores := node.inputs[0]) is None:
-        source = "an input" if node is None else f"the {describe(node)}"
-        raise NotApplicableError(
-            f"The label '{label.name}' comes from {source}, not from the largest of a network's "
-            "scores. Judge this model with the checks that use data."
-        )
-    _require_across_classes(node, [node.attributes.get_int("axis", 0)], network)
-    return scores
+    if node is not None and len(variables := constants.variables(node)) == 1:
+        scores, number = variables[0], node.attributes.get_int
+        if node.op_type in ("ArgMax", "ArgMin", "TopK"):
+            _require_across_classes(
+                node, [number("axis", -1 if node.op_type == "TopK" else 0)], network
+            )
+            smallest = node.op_type == "ArgMin" or number("largest") == 0
+            return scores, -1 if smallest else 1, None
+        if node.op_type in _COMPARISONS and _width(node.outputs[0], network) == 1:
+            first = node.inputs[0] is scores
+            if (bar := constants.scalar(node.inputs[first])) is not None and math.isfinite(bar):
+                return scores, _COMPARISONS[node.op_type] * (1 if first else -1), bar
+    source = "an input" if node is None else f"the {describe(node)}"
+    raise NotApplicableError(
+        f"The label '{label.name}' comes from {source}, not from the largest of a network's "
+        "scores or from one score and a fixed threshold. Export the model with its scores as the "
+        "output, or judge it with the checks that use data."
+    )
+
+
+def _spelt_out_softmax(node: ir.Node, network: Network) -> tuple[ir.Value, bool] | None:
+    """The x of exp(x) / sum(exp(x)), and whether each row's maximum is subtracted first."""
+    if node.op_type != "Div" or not _with_own_reduction(node, "ReduceSum", network):
+        return None
+    exp = node.inputs[0].producer() if node.inputs[0] else None
+    if exp is None or exp.op_type != "Exp" or (scores := exp.inputs[0]) is None:
+        return None
+    shift = scores.producer()
+    if shift and shift.op_type == "Sub" and _with_own_reduction(shift, "ReduceMax", network):
+        assert shift.inputs[0] is not None
+        return shift.inputs[0], True
+    return scores, False
+
+
+def _with_own_reduction(node: ir.Node, op_type: str, network: Network) -> bool:
+    """Whether the second operand is one number for each row, reduced from that row of the first."""
+    whole, part = node.inputs
+    if whole is None or part is None:
+        return False
+    if (spread := part.producer()) is not None and spread.op_type == "Expand":
+        part = spread.inputs[0] or part
+    reduction = before_copies(part).producer()
+    if reduction is None or reduction.op_type != op_type or reduction.inputs[0] is not whole:
+        return False
+    shape = network.tensor(whole).shape
+    axes = list(reduction.attributes.get_ints("axes", ()))
+    if len(reduction.inputs) > 1 and reduction.inputs[1] is not None:
+        if (given := network.model.constants.value(reduction.inputs[1])) is None:
+            return False
+        axes = given.ravel().tolist()
+    axes = [axis % len(shape) for axis in axes or range(len(shape))]
+    _require_across_classes(reduction, axes, network)
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+    return network.tensor(part).shape == kept or math.prod(kept) == 1
 
 
 def _keeps_the_winner(node: ir.Node, network: Network) -> bool:
@@ -88,8 +149,7 @@ def _is_complement(node: ir.Node, network: Network) -> bool:
     head = network.head
     if node.op_type != "Concat" or head.form != "softmax" or _width(head.logits, network) != 1:
         return False
-    output = next(value for value in network.model.graph.outputs if value.name == head.output)
-    return before_copies(output) is node.outputs[0]
+    return before_copies(network.output(head.output)) is node.outputs[0]
 
 
 def _require_across_classes(node: ir.Node, axes: list[int], network: Network) -> None:

@@ -27,6 +27,8 @@ class Bend:
     monotone: bool
     at_zero: float
     elements: int
+    learnt: ir.Node | None = None
+    """The node, if training chose its function, as it does a PRelu's."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,9 @@ def _operation(step: Step, inputs: tuple[ir.Value, ...], network: Network) -> Op
 
 
 def _bend(activation: Activation, network: Network) -> Bend:
+    if activation.leaks is not None and activation.slope is not None:
+        rising, elements = (activation.leaks >= 0).all(), row_elements(activation.output, network)
+        return Bend(activation.slope, bool(rising), 0.0, elements, activation.nodes[0])
     found = slopes(activation, network.model.constants)
     if found is None or activation.function is None:
         raise refusal(activation.nodes[-1], "ends an activation whose slope cannot be bounded")

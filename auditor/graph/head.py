@@ -81,10 +81,11 @@ def _is_label(model: Model, value: ir.Value) -> bool:
 
 def _before_lookup(model: Model, value: ir.Value) -> ir.Value:
     """The index behind a label that the graph looks up in its own table of classes."""
-    lookup = _made_by(value, "ArrayFeatureExtractor")
-    if lookup is not None and model.classes is not None and lookup.inputs[1] is not None:
-        return before_copies(lookup.inputs[1])
-    return before_copies(value)
+    lookup = _made_by(value, "ArrayFeatureExtractor", "Gather")
+    if lookup is None or model.classes is None or (index := lookup.inputs[1]) is None:
+        return before_copies(value)
+    is_table = lookup.op_type != "Gather" or not model.constants.is_variable(lookup.inputs[0])
+    return before_copies(index if is_table else value)
 
 
 def _origin(model: Model, value: ir.Value) -> ir.Value | ir.Node:
@@ -105,7 +106,9 @@ def _unwrap(model: Model, output: ir.Value) -> tuple[Form, ir.Value]:
     node = source.producer()
     if node is None or not node.inputs or (first := node.inputs[0]) is None:
         return "unknown", output
-    if node.op_type in (*_DECIDING, "TopK") and (scores := model.constants.variables(node)):
+    if node.op_type in (*_DECIDING, "TopK"):
+        if len(scores := model.constants.variables(node)) != 1:
+            return "unknown", output  # Neither of two compared branches is the scores.
         is_ranking = node.op_type == "TopK" and source.index() == 0
         return ("ranked" if is_ranking else "unknown"), _unwrap(model, scores[0])[1]
     if rule_for(node).role is Role.SOFTMAX:

@@ -1,7 +1,7 @@
 """A model together with what a probe run measured about it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
@@ -28,3 +28,13 @@ class Network:
 
     def tensor(self, value: ir.Value) -> Tensor:
         return self.tensors[name_of(value)]
+
+    def output(self, name: str) -> ir.Value:
+        names = [output.name for output in self.model.outputs]
+        return self.model.graph.outputs[names.index(name)]
+
+    def ending_at(self, value: ir.Value) -> "Network":
+        """The same network, with `value` in place of its logits."""
+        if value is self.head.logits:
+            return self
+        return replace(self, head=replace(self.head, logits=value))

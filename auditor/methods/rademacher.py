@@ -15,6 +15,7 @@ from auditor.errors import NotApplicableError
 from auditor.graph.affine import Affine, Weights
 from auditor.graph.flow import Bend, Concatenation, Flow, Operation
 from auditor.graph.routing import Pool, overlap
+from auditor.graph.steps import refusal
 from auditor.methods.norms import log, log_norm, log_row_norms, log_sum
 from auditor.values import Array
 
@@ -120,6 +121,8 @@ def _through(operation: Operation, before: Sequence[Size], mode: Mode) -> Size:
         return math.log(count) / 2 if mode == "l2" else 0
 
     if isinstance(operation, Bend):
+        if operation.learnt is not None:
+            raise refusal(operation.learnt, "is an activation whose slopes are learnt")
         offset = log(abs(operation.at_zero)) + root(operation.elements)
         return Size(log_sum(log(operation.slope) + scales[0], offset), depth + 1)
     if isinstance(operation, Pool) and operation.takes_maximum:

@@ -27,10 +27,16 @@ class Task:
     """What the model's own label output calls each class, if it has such an output."""
     doubt: str | None = None
     """Why the inferred task may not be the one that the user means."""
+    threshold: float | None = None
+    """For a binary task: the probability that class 1 must exceed, in place of the model's rule."""
 
     @property
     def single_label(self) -> bool:
         return self.name in ("multiclass", "binary")
+
+    @property
+    def takes_threshold(self) -> bool:
+        return self.name == "binary" and self.scores not in ("none", "unscaled")
 
     def truth(self, labels: Array) -> Array:
         """Each row's class index, from labels that are codes or one-hot vectors."""
@@ -78,6 +84,7 @@ class Task:
 
     def decide(self, outputs: Array, predictions: Array | None, threshold: float | None) -> Array:
         """Each row's predicted class. The model's own label wins unless a threshold is given."""
+        threshold = self.threshold if threshold is None else threshold
         if self.name == "binary" and threshold is not None:
             return self.positive(outputs, threshold)[:, 0].astype(np.intp)
         if predictions is not None:

@@ -85,7 +85,7 @@ class Gradients:
 
     def vjp(self, rows: Rows, cotangent: Array) -> tuple[Array, Array]:
         """The logits, and the gradient of each row's `sum(cotangent * logits)`."""
-        expected = (count(rows), self._classes(rows))
+        expected = (count(rows), self.classes(rows))
         if cotangent.shape != expected:
             raise ValueError(f"The cotangent has the shape {cotangent.shape}, not {expected}.")
         return self._run(rows, "cotangent", cotangent)
@@ -96,7 +96,7 @@ class Gradients:
         Where the target's probability is within 1e-12 of 1, the gradient keeps its direction but
         stops shrinking, since a gradient that underflowed to zero would stall an attack.
         """
-        classes, targets = self._classes(rows), np.asarray(targets).reshape(count(rows), 1)
+        classes, targets = self.classes(rows), np.asarray(targets).reshape(count(rows), 1)
         if not np.isin(targets, np.arange(max(classes, 2))).all():
             raise DataError(f"A label is not one of the model's {max(classes, 2)} class indices.")
         if classes == 1:
@@ -132,7 +132,7 @@ class Gradients:
             return gradient  # With one row in every call, a leading 1 is taken for the batch.
         return as_rows(gradient, axis, rows)
 
-    def _classes(self, rows: Rows) -> int:
+    def classes(self, rows: Rows) -> int:
         measured = self._measure(rows)
         shape = measured.tensors[name_of(self.probe.network.head.logits)].shape
         return int(np.prod(shape)) // measured.rows

@@ -5,7 +5,7 @@ mix along a short segment must equal the integral of the gradient along it. Unli
 one point, that also holds across ReLU kinks, and from rows on which max pools tie.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,8 @@ _SEGMENTS = ((1e-4, 4), (1e-3, 8), (1e-4, 16), (1e-2, 32), (1e-5, 4))
 _LOW_PRECISION_SEGMENTS = ((3e-2, 8), (1e-1, 32), (1e-2, 8))
 _STRAIGHT_THROUGH_STEPS = (0.03, 0.1, 0.3)
 _STRAIGHT_THROUGH_TOLERANCE = 0.5
+# For a linear model the excess is about 0.7, and the gain at least 1.
+_LONG_STEP, _MOST_EXCESS, _LEAST_GAIN = 0.1, 10, 0.5
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,30 @@ def spot_check(gradients: Gradients, rows: Rows, seed: int) -> SpotCheck:
         return _check_integrals(trials, coarse=gradients.probe.network.model.low_precision)
 
 
+def masking(gradients: Gradients, rows: Rows, seed: int) -> str | None:
+    """How the gradients miss what a step of an attack's size does, as beside a very steep sigmoid.
+
+    They can do so while being right at every point, and so passing `spot_check`.
+    """
+    trials = _Trials(gradients, rows, np.random.default_rng(seed))
+    with np.errstate(all="ignore"):
+        gradient, end = trials.gradient(trials.start), trials.moved(trials.direction, _LONG_STEP)
+        # The middle of three ignores a point that happens to lie on the steep part.
+        along = [gradient, trials.gradient((trials.start + end) / 2), trials.gradient(end)]
+        typical = np.median(np.abs(along), axis=0) * (end - trials.start)
+        expected = np.linalg.norm(typical.reshape(_TRIALS, -1), axis=1)
+        if np.median(np.abs(trials.change(end)) - _MOST_EXCESS * expected) > 0:
+            return (
+                f"A random step of {_LONG_STEP:.0%} of the input's size moves the logits over "
+                f"{_MOST_EXCESS} times as far as the gradients along it account for."
+            )
+        for share in (_LONG_STEP / 3, _LONG_STEP):
+            gain, chance = _gain_and_chance(trials, trials.clipped, gradient, share)
+            if not gain < _LEAST_GAIN * chance:
+                return None
+    return "A step along the gradient moves the logits its way less than a random step moves them."
+
+
 class _Trials:
     def __init__(self, gradients: Gradients, rows: Rows, random: np.random.Generator) -> None:
         self._gradients = gradients
@@ -67,6 +93,10 @@ class _Trials:
         step = direction * self._sizes * share
         outside = (self.start + step < self._limits[0]) | (self.start + step > self._limits[1])
         return np.asarray(self._stored(self.start + np.where(outside, -step, step)), np.float64)
+
+    def clipped(self, direction: Array, share: float) -> Array:
+        end = (self.start + direction * self._sizes * share).clip(*self._limits)
+        return np.asarray(self._stored(end), np.float64)
 
     def change(self, x: Array) -> Array:
         return np.asarray(((self._logits(x) - self._start_logits) * self._mix).sum(axis=1))
@@ -124,16 +154,24 @@ def _check_integrals(trials: _Trials, *, coarse: bool) -> SpotCheck:
     return SpotCheck(best <= tolerance, best, detail)
 
 
+def _gain_and_chance(
+    trials: _Trials, move: Callable[[Array, float], Array], gradient: Array, share: float
+) -> tuple[float, float]:
+    """The mean rise along the gradient's signs, and the mean size of a random step's change."""
+    up, down, *chance = (
+        trials.change(move(sign * direction, share))
+        for direction in (np.sign(gradient), trials.direction)
+        for sign in (1, -1)
+    )
+    return float((up - down).mean()), float(np.abs(chance[0] - chance[1]).mean())
+
+
 def _check_ascent(trials: _Trials, gradient: Array) -> SpotCheck:
     """A straight-through gradient is no derivative, but it must beat a random direction."""
     best = 1.0
     for share in _STRAIGHT_THROUGH_STEPS:
-        up, down, *chance = (
-            trials.change(trials.moved(sign * direction, share))
-            for direction in (np.sign(gradient), trials.direction)
-            for sign in (1, -1)
-        )
-        best = min(best, _ratio(np.abs(chance[0] - chance[1]).mean(), (up - down).mean()))
+        gain, chance = _gain_and_chance(trials, trials.moved, gradient, share)
+        best = min(best, _ratio(chance, gain))
         if best <= _STRAIGHT_THROUGH_TOLERANCE:
             break
     detail = (

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from auditor.methods.robustness.allowance import Allowance, Extent
+from auditor.methods.robustness.guide import search_guide
 from auditor.methods.robustness.suite import Budget, Suite
 from auditor.methods.robustness.threat import Threat
 from auditor.methods.task import Task
@@ -57,6 +58,8 @@ class Attacked:
     gradients: GradientStatus
     records: Records
     examples: list[Example]
+    doubt: str | None = None
+    """Why the scores that guided the search may not be those that decide."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,9 @@ class Attacks(Summary[Attacked]):
 
     def summarise(self, seen: Observation, given: States) -> Attacked:
         threat = self.allowance.threat(given[self.extent])
-        target, status, geometry = seen.target(self.task), seen.space.status, seen.space.geometry
+        guide, geometry = search_guide(seen.network, self.task), seen.space.geometry
+        target = seen.target(self.task).following(guide)
+        status = target.status
         truth, gradients = target.truth(), status.missing is None
         suite = Suite(
             target, truth, geometry.canvas, self.budget, self.seed, gradients, status.trusted
@@ -98,7 +103,8 @@ class Attacks(Summary[Attacked]):
         columns = {"row": seen.batch.rows, "truth": truth} | flags
         shown = np.flatnonzero(flags["broken"])[: self.examples if geometry.image else 0]
         examples = _examples(target, truth, points, shown) if len(shown) else []
-        return Attacked(threat, status, {name: [c] for name, c in columns.items()}, examples)
+        records = {name: [column] for name, column in columns.items()}
+        return Attacked(threat, status, records, examples, guide.doubt)
 
     def merge(self, earlier: Attacked, later: Attacked) -> Attacked:
         records = {name: pieces + later.records[name] for name, pieces in earlier.records.items()}

@@ -13,7 +13,9 @@ from auditor.methods.certificates import margins
 from auditor.methods.certificates.circuit import Circuit
 from auditor.methods.certificates.reading import read_circuit
 from auditor.methods.certificates.region import Region
+from auditor.methods.reading import Reading, read_decision
 from auditor.methods.robustness.allowance import Allowance
+from auditor.methods.robustness.guide import Guide
 from auditor.methods.task import Task
 from auditor.stats.attacks import InputExtent
 from auditor.stats.predictions import Records
@@ -39,7 +41,8 @@ class Certificates(Summary[Proofs]):
     - `clean`: the true class's lead over the next at the input itself.
     - `interval` and `crown`: lower bounds on that lead throughout the region, or -inf. CROWN
       includes intervals, so it runs only where they fall short.
-    - `needed`: the lead that a proof must exceed, to allow for rounding.
+    - `needed`: the lead that a proof must exceed, to allow for rounding. It is infinite where an
+      exponential after the scores may overflow.
     - `disagreement`: the circuit's error in the scores, as a share of their magnitude.
     """
 
@@ -57,21 +60,17 @@ class Certificates(Summary[Proofs]):
         return (self.extent,)
 
     def summarise(self, seen: Observation, given: States) -> Proofs:
-        decision, target, split = (
-            find_decision(seen.network),
-            seen.target(self.task),
-            seen.space.split,
-        )
+        decision = find_decision(seen.network, by_label=self.task.threshold is None)
+        target, split = seen.target(self.task), seen.space.split
         circuit = read_circuit(decision.network, _primary_slot(seen))
         epsilon = self.allowance.threat(given[self.extent]).epsilon
         fed = split.normalise(seen.batch.inputs)[split.primary].reshape(len(seen.batch), -1)
         scores = np.array([circuit.evaluate(row)[-1] for row in fed])
         disagreement = _disagreement(scores, _runtime_scores(seen, decision), seen)
-        truth, cut = target.truth(), self._cut(decision)
+        truth, reading = target.truth(), read_decision(decision, self.task)
         decided = target.decide(target.clean, np.arange(len(truth)))
         rows = []
         for i, clean in enumerate(target.clean):
-            _require_same_decision(scores[i], decided[i], cut, _row_name(seen, i))
             region = Region.around(
                 clean,
                 self.allowance.norm,
@@ -80,7 +79,11 @@ class Certificates(Summary[Proofs]):
                 fed=fed[i],
                 std=seen.space.geometry.std,
             )
-            rows.append(self._prove(circuit, region, scores[i], int(truth[i]), cut))
+            rows.append(self._prove(circuit, region, scores[i], int(truth[i]), reading))
+            if self._in_reach(circuit, region, decision.reach):
+                _require_same_decision(scores[i], decided[i], reading, _row_name(seen, i))
+            else:
+                rows[-1]["needed"] = math.inf
         columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         columns |= {
             "row": seen.batch.rows,
@@ -94,27 +97,25 @@ class Certificates(Summary[Proofs]):
         return replace(earlier, records=records)
 
     def _prove(
-        self, circuit: Circuit, region: Region, scores: Array, truth: int, cut: float
+        self, circuit: Circuit, region: Region, scores: Array, truth: int, reading: Reading
     ) -> dict[str, float]:
-        needed = margins.ROUNDING_MARGIN * margins.magnitude(scores)
-        clean, interval, crown = margins.clean_margin(scores, truth, cut), -np.inf, -np.inf
+        needed = _needed(scores, reading)
+        clean, interval, crown = margins.clean_margin(scores, truth, reading), -np.inf, -np.inf
         if clean > needed:
-            interval = crown = margins.proved_margin(circuit, region, truth, "interval", cut)
+            interval = crown = margins.proved_margin(circuit, region, truth, "interval", reading)
             if interval <= needed and circuit.neurons <= self.crown_neurons:
-                crown = margins.proved_margin(circuit, region, truth, "crown", cut)
+                crown = margins.proved_margin(circuit, region, truth, "crown", reading)
         return {"clean": clean, "interval": interval, "crown": crown, "needed": needed}
 
-    def _cut(self, decision: Decision) -> float:
-        """What a lone score must exceed to choose class 1, given how the task reads the output."""
-        if decision.width > 1 or decision.paired:
-            return 0.0
-        cut = {"probabilities": 0.5, "log_probabilities": math.log(0.5)}.get(self.task.scores, 0.0)
-        if decision.squashed and cut != 0.5:
-            raise ModelError(
-                "The output comes from a sigmoid, but is not taken as a probability, so every "
-                "input gets the same class. Set `output_kind: probabilities`."
-            )
-        return 0.0 if decision.squashed else cut
+    def _in_reach(self, circuit: Circuit, region: Region, reach: float) -> bool:
+        if math.isinf(reach) or margins.stays_within(circuit, region, reach, "interval"):
+            return True
+        affordable = circuit.neurons <= self.crown_neurons
+        return affordable and margins.stays_within(circuit, region, reach, "crown")
+
+
+def _needed(scores: Array, reading: Reading) -> float:
+    return max(margins.ROUNDING_MARGIN * margins.magnitude(scores), reading.blur)
 
 
 def _primary_slot(seen: Observation) -> Slot:
@@ -123,12 +124,8 @@ def _primary_slot(seen: Observation) -> Slot:
 
 
 def _runtime_scores(seen: Observation, decision: Decision) -> Array:
-    space = seen.space
-    if decision.network is not seen.network:
-        space = replace(space, probe=replace(space.probe, network=decision.network))
-    logits = replace(seen, space=space).target().logits
-    both = logits(seen.target().clean, np.arange(len(seen.batch)))
-    return both[:, 1:] if decision.width == 1 else both
+    target = seen.target().following(Guide(decision.network))
+    return target.logits(target.clean, np.arange(len(seen.batch)))[:, -decision.width :]
 
 
 def _disagreement(own: Array, runtime: Array, seen: Observation) -> Array:
@@ -143,11 +140,9 @@ def _disagreement(own: Array, runtime: Array, seen: Observation) -> Array:
     return np.asarray(shares)
 
 
-def _require_same_decision(scores: Array, decided: int, cut: float, row: str) -> None:
-    own = int(scores[0] > cut) if len(scores) == 1 else int(scores.argmax())
-    clear = margins.clean_margin(scores, own, cut) > margins.ROUNDING_MARGIN * margins.magnitude(
-        scores
-    )
+def _require_same_decision(scores: Array, decided: int, reading: Reading, row: str) -> None:
+    own = int(reading.scores(scores[None]).argmax())
+    clear = margins.clean_margin(scores, own, reading) > _needed(scores, reading)
     if clear and own != decided:
         raise ModelError(
             f"For {row}, the auditor's own reading of the model chooses another class than "

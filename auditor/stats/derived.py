@@ -11,6 +11,7 @@ from auditor.errors import ModelError, NotApplicableError
 from auditor.methods.robustness.allowance import Allowance, Range, settle_range
 from auditor.methods.robustness.ascent import Schedule, perturb
 from auditor.methods.robustness.corruptions import TABLE_NOISE, Kind, corrupt_images
+from auditor.methods.robustness.guide import search_guide
 from auditor.methods.robustness.search import Search
 from auditor.methods.task import Task
 from auditor.stats.attacks import InputExtent
@@ -41,8 +42,12 @@ class Adversarial(Derivation):
         return (self.extent,)
 
     def derive(self, batch: Batch, space: Space, given: States) -> Iterable[Batch]:
-        replace(space.status, straight_through=()).require_exact()
-        target, threat = Target(space, batch, self.task), self.allowance.threat(given[self.extent])
+        guide = search_guide(space.probe.network, self.task)
+        target = Target(space, batch, self.task, guide)
+        replace(target.status, straight_through=()).require_exact()
+        if guide.doubt:
+            raise NotApplicableError(guide.doubt)
+        threat = self.allowance.threat(given[self.extent])
         search = Search(target, target.truth(), threat, self.seed)
         attacked = target.replaced(perturb(search, self.schedule))
         if search.faulty.any():

@@ -10,6 +10,7 @@ from scipy.special import expit
 from auditor.errors import ModelError
 from auditor.methods.robustness.allowance import Extent, Range, settle_range
 from auditor.methods.robustness.clever import NORMS, Sampling, Score, clever
+from auditor.methods.robustness.guide import exact_guide, search_guide
 from auditor.methods.robustness.losses import cross_entropy
 from auditor.methods.robustness.threat import lengths
 from auditor.methods.task import Task
@@ -30,8 +31,11 @@ class LossSlopes(PerRow):
     activity = "sensitivity"
 
     def summarise(self, seen: Observation, given: States) -> Records:
-        seen.space.status.require_exact()
-        target, at = seen.target(self.task), np.arange(len(seen.batch))
+        guide = exact_guide(seen.network, self.task)
+        if seen.network.head.form == "sigmoid":  # A cross-entropy is that of the logits.
+            guide = search_guide(seen.network, self.task)
+        target, at = seen.target(self.task).following(guide), np.arange(len(seen.batch))
+        target.status.require_exact()
         truth = target.truth()
         with np.errstate(invalid="ignore"):
             odds, slope = cross_entropy(target.logits(target.clean, at), truth, truth)
@@ -71,8 +75,11 @@ class CleverScores(PerRow):
         return np.array([chosen or _UNIT_RADII[norm] * (high - low) for norm, chosen in pairs])
 
     def summarise(self, seen: Observation, given: States) -> Records:
-        seen.space.status.require_exact()
-        target, extent = seen.target(self.task), given[self.extent]
+        guide = search_guide(seen.network, self.task)
+        if guide.ties:
+            guide = exact_guide(seen.network, self.task)
+        target, extent = seen.target(self.task).following(guide), given[self.extent]
+        target.status.require_exact()
         limits, radii = self.limits(extent) or (-math.inf, math.inf), self.radii(extent)
         rows = range(len(seen.batch))
         scores = np.array([clever(target, row, radii, limits, self.sampling) for row in rows])

@@ -9,13 +9,17 @@ import numpy as np
 from auditor.data import Batch, Split
 from auditor.data.geometry import Geometry, geometry
 from auditor.errors import ModelError, NotApplicableError
+from auditor.graph.jumps import find_jumps
+from auditor.graph.network import Network
+from auditor.methods.reading import Reading
+from auditor.methods.robustness.guide import Guide
 from auditor.methods.robustness.threat import Threat
 from auditor.methods.task import Task
 from auditor.runtime.feeds import Rows
 from auditor.runtime.gradients import Gradients, open_gradients, open_logits
 from auditor.runtime.original import untouched
 from auditor.runtime.probe import Probe
-from auditor.runtime.spot_check import spot_check
+from auditor.runtime.spot_check import masking, spot_check
 from auditor.values import Array
 
 _SPOT_ROWS = 8
@@ -30,10 +34,12 @@ class GradientStatus:
     failed: str | None = None
     """How they differ from finite differences."""
     straight_through: tuple[str, ...] = ()
+    masked: str | None = None
+    """How they miss what moves the scores, even if they are right at each point."""
 
     @property
     def trusted(self) -> bool:
-        return not (self.missing or self.failed or self.straight_through)
+        return not (self.missing or self.failed or self.straight_through or self.masked)
 
     def require_exact(self) -> None:
         if self.missing:
@@ -44,7 +50,16 @@ class GradientStatus:
                 "is zero almost everywhere. Measure the model that it was quantised from."
             )
         if self.failed:
-            raise ModelError(f"The gradients fail the check by finite differences. {self.failed}")
+            raise ModelError(" ".join(self.faults))
+        if self.masked:
+            remedy = "Judge the model with `attack`, which also searches without them."
+            raise NotApplicableError(" ".join([*self.faults, remedy]))
+
+    @property
+    def faults(self) -> list[str]:
+        failed = f"The gradients fail the check by finite differences. {self.failed}"
+        masked = f"The gradients look masked. {self.masked}"
+        return [failed] * bool(self.failed) + [masked] * bool(self.masked)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +69,18 @@ class Space:
     probe: Probe
     split: Split
     call_rows: int
+
+    def ending_with(self, network: Network) -> "Space":
+        """The same space, whose logits and gradients are those of `network`'s head."""
+        if (logits := network.head.logits) is self.probe.network.head.logits:
+            return self
+        if logits not in self._others:
+            self._others[logits] = replace(self, probe=replace(self.probe, network=network))
+        return self._others[logits]
+
+    @cached_property
+    def _others(self) -> dict[object, "Space"]:
+        return {}
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -77,24 +104,42 @@ class Space:
         sample = self.split.sample(_SPOT_ROWS)
         rows = sample.normalise(sample.read(0, len(sample)).inputs)
         try:
+            rounded = self.gradients.straight_through
+            if jumps := find_jumps(self.probe.network, self.split.primary):
+                more = f" and {len(jumps) - 1:,} more" * (len(jumps) > 1)
+                why = f"The scores can jump at the {jumps[0]}{more}, and no gradient shows a jump."
+                return GradientStatus(straight_through=rounded, masked=why)
             checked = spot_check(self.gradients, rows, 0)
+            masked = None if rounded else masking(self.gradients, rows, 0)
         except (NotApplicableError, ModelError) as reason:
             return GradientStatus(missing=str(reason))
         failed = None if checked.passed else checked.detail or "They disagree."
-        return GradientStatus(None, failed, tuple(self.gradients.straight_through))
+        return GradientStatus(None, failed, rounded, masked)
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
     """The model on one batch, as a function of its primary input. The others stay as they are.
 
-    `points` are [n, width] in input space, and stand in for the batch's rows `at`. A model with
-    one logit z has the two logits (0, z).
+    `points` are [n, width] in input space, and stand in for the batch's rows `at`. The logits
+    are one for each class, as `guide` reads them; without one, a lone z becomes (0, z).
     """
 
     space: Space
     batch: Batch
     task: Task | None = None
+    guide: Guide | None = None
+
+    def following(self, guide: Guide) -> "Target":
+        return replace(self, guide=guide)
+
+    @property
+    def status(self) -> GradientStatus:
+        return self._scored.status
+
+    @property
+    def ties(self) -> bool:
+        return self.guide is not None and self.guide.ties
 
     @cached_property
     def clean(self) -> Array:
@@ -114,10 +159,8 @@ class Target:
         return replace(self.batch, inputs=self._inputs(points, np.arange(len(self.batch))))
 
     def logits(self, points: Array, at: Array) -> Array:
-        parts = [self.space.logits(rows) for rows, _ in self._calls(points, at)]
-        logits = np.concatenate(parts, dtype=np.float64).reshape(len(at), -1)
-        if logits.shape[1] == 1:
-            logits = np.concatenate([np.zeros_like(logits), logits], axis=1)
+        parts = [self._scored.logits(rows) for rows, _ in self._calls(points, at)]
+        logits = self._reading.scores(np.concatenate(parts).reshape(len(at), -1))
         if self.task is not None and logits.shape[1] != len(self.task.classes):
             raise NotApplicableError(
                 "The model gives no score for each class, so nothing can guide a search. Export "
@@ -127,8 +170,7 @@ class Target:
 
     def gradient(self, points: Array, at: Array, slope: Array) -> Array:
         """The gradient of each row's logits, weighted by `slope` and summed."""
-        slope = slope[:, 1:] if self._single_logit else slope
-        vjp = self.space.gradients.vjp
+        slope, vjp = self._reading.weights(slope, self._width), self._scored.gradients.vjp
         parts = [vjp(rows, slope[part])[1] for rows, part in self._calls(points, at)]
         gradient = np.concatenate(parts, dtype=self.clean.dtype).reshape(len(at), -1)
         with np.errstate(over="ignore"):
@@ -162,9 +204,17 @@ class Target:
         return np.asarray(settled)
 
     @cached_property
-    def _single_logit(self) -> bool:
+    def _scored(self) -> Space:
+        return self.space if self.guide is None else self.space.ending_with(self.guide.network)
+
+    @property
+    def _reading(self) -> Reading:
+        return Reading() if self.guide is None else self.guide.reading
+
+    @cached_property
+    def _width(self) -> int:
         rows, _ = next(self._calls(self.clean[:1], np.arange(1)))
-        return bool(self.space.logits(rows).size == 1)
+        return self._scored.gradients.classes(rows)
 
     def _faulty(self, outputs: Array) -> Array:
         if outputs.dtype.kind != "f":

@@ -171,3 +171,32 @@ def test_the_description_counts_external_weights(tmp_path):
 def test_the_description_bound_of_an_uncompressed_resnet_18():
     at_one = log_description_gap_at_one(4 * 11_689_512, 0.05)
     assert math.exp(at_one) / math.sqrt(1_281_167) == pytest.approx(10.1, abs=0.05)
+
+
+@pytest.mark.parametrize("samples", [1, 7, 1100])
+def test_overlap_is_sought_beyond_the_sampled_reference(tmp_path, samples):
+    test, reference = scored(40, 2), normal(2500, 3, seed=1)
+    reference[[0, 1, 1300, 2499]] = test[0][:4]
+    np.save(path := tmp_path / "reference.npy", reference)
+    data = {"reference": {"path": path, "samples": samples}}
+    found = values(run_check("generalization", passthrough(tmp_path, 3), test=test, data=data))
+    assert (found["heldout_error"], found["overlapping_rows"]) == (None, 4)
+
+
+@pytest.mark.parametrize(
+    ("copies", "errors", "rows"), [(50, 2, 20), ([50] * 2 + [1] * 18, 100, 118)]
+)
+def test_repeated_test_rows_never_lower_the_bound(tmp_path, copies, errors, rows):
+    test = tuple(np.repeat(part, copies, axis=0) for part in scored(20, 2))
+    result = run_check("generalization", passthrough(tmp_path, 3), test=test)
+    assert binom.cdf(errors, rows, values(result)["heldout_error"]) == pytest.approx(0.05)
+    assert any(f.level == "warning" and "repeat" in f.message for f in result.findings)
+
+
+@pytest.mark.parametrize("fault", [np.nan, np.inf])
+def test_non_finite_weights_get_no_gap_bound(tmp_path, fault):
+    text = "(float[N,2] x) => (float[N,2] y) { y = MatMul(x, w) }"
+    path = write(tmp_path, text, {"w": [[1.0, fault], [0, 1]]})
+    metrics = run_check("generalization", path, **DECLARED).metrics
+    assert all(metric.value is None for metric in metrics.values())
+    assert "'w'" in metrics["log10_gap_description"].reason

@@ -73,7 +73,7 @@ def test_an_exported_resnet():
         ("u = Softmax(t)", "Softmax node 'u'"),
         ("u = Exp(t)", "Exp node 'u'"),
         ("u = Div(g, t)", "Div node 'u'"),
-        ("u = PRelu(t, g)", "PRelu node 'u' is an activation with no known"),
+        ("u = PRelu(t, g)", "PRelu node 'u' is an activation whose slopes are learnt"),
         ("i = Cast<to=6>(t) u = Cast<to=1>(i)", "Cast node 'i'"),
         ("i = QuantizeLinear(t, step) u = DequantizeLinear(i, step)", "'i'.*before quantisation"),
         ("c = Concat<axis=1>(t, x) u = MatMul(c, wide)", "Concat node 'c' joins parallel"),

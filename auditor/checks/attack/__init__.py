@@ -86,7 +86,7 @@ class Attack(perturbing.ThreatSettings, Check):
 
     def request(self, subject: Subject) -> Attacks:
         """The per-row results. Another check that makes an equal request shares the work."""
-        task = perturbing.classifier(subject)
+        task = perturbing.classifier(subject, self.threshold)
         perturbing.require_float_input(subject)
         samples, preset = _PRESETS[self.preset]
         chosen = self.model_dump(include=set(vars(preset)), exclude_none=True)
@@ -99,7 +99,7 @@ class Attack(perturbing.ThreatSettings, Check):
         request = self.request(subject)
         attacked = states[request]
         flags, threat = joined(attacked.records), attacked.threat
-        weaknesses = strength.weaknesses(attacked.gradients, flags)
+        weaknesses = strength.weaknesses(attacked, flags)
         rows = len(flags["row"])
         used = vars(request.budget) | {"samples": rows, "epsilon": threat.epsilon}
         names = "Square alone" if attacked.gradients.missing else "FGSM, PGD, APGD and Square"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from auditor.report import Finding, Metric
+from auditor.stats.attacks import Attacked
 from auditor.stats.space import GradientStatus
 from auditor.values import Array
 
@@ -10,14 +11,14 @@ _TELLING_SHARE, _TELLING_ROWS = 0.02, 2
 _OPT_IN = "To gate on it even so, set `allow_weak: true` on the check."
 
 
-def weaknesses(gradients: GradientStatus, flags: dict[str, Array]) -> list[str]:
-    found = []
+def weaknesses(attacked: Attacked, flags: dict[str, Array]) -> list[str]:
+    gradients, found = attacked.gradients, []
     if gradients.missing:
         found.append(f"Only Square could run, because there are no gradients. {gradients.missing}")
-    elif gradients.failed:
-        found.append(f"The gradients fail the check by finite differences. {gradients.failed}")
-    if not gradients.missing:
-        found += _masking(flags)
+    else:
+        found += [*gradients.faults, *_masking(flags)]
+        if attacked.doubt:
+            found.append(f"The search may follow the wrong scores. {attacked.doubt}")
     if _telling(astray := flags["astray"], flags["correct"]):
         found.append(
             f"The scores that guide the search disagree with the model's decision on "

@@ -11,11 +11,10 @@ from auditor.checks.certify import wording
 from auditor.checks.check import Check, Quantity, Subject
 from auditor.checks.lipschitz.upper import upper_bounds
 from auditor.errors import ModelError, NotApplicableError
-from auditor.graph.decision import find_decision
+from auditor.graph.decision import Decision, find_decision
 from auditor.graph.network import Network
-from auditor.graph.steps import require_readable
 from auditor.methods.certificates.margins import lipschitz_fall
-from auditor.methods.certificates.reading import read_circuit
+from auditor.methods.certificates.reading import read_circuit, require_wirable
 from auditor.report import Metric, Result
 from auditor.stats.attacks import Attacks
 from auditor.stats.certificates import Certificates, Proofs
@@ -82,14 +81,14 @@ class Certify(perturbing.ThreatSettings, Check):
                 "decision that is proved in exact arithmetic. Certify a float32 export, and attack "
                 "this one."
             )
-        require_readable(network)
+        require_wirable(network)
         if network.tensors:
-            require_readable(find_decision(network).network)
+            require_wirable(find_decision(network, by_label=self.threshold is None).network)
 
     def needs(self, subject: Subject) -> Iterable[Statistic[Any]]:
         requests = self._requests(subject)
         network = subject.network  # Reading it now spares the attack if it is refused.
-        network = find_decision(network).network if network.tensors else network
+        network = self._decision(subject).network if network.tensors else network
         read_circuit(network, perturbing.primary_slot(subject))
         return requests
 
@@ -111,13 +110,17 @@ class Certify(perturbing.ThreatSettings, Check):
             metrics=self._metrics(flags | proved)
             | {"epsilon": self.quantities["epsilon"].of(threat.epsilon)},
             findings=list(wording.findings(subject, flags, proved)),
-            assumptions=list(wording.assumptions(subject, rows)),
+            assumptions=list(wording.assumptions(subject, self._decision(subject), rows)),
             views=[wording.bracket(flags, threat)],
         )
 
+    def _decision(self, subject: Subject) -> Decision:
+        threshold = perturbing.classifier(subject, self.threshold).threshold
+        return find_decision(subject.network, by_label=threshold is None)
+
     def _requests(self, subject: Subject) -> tuple[Certificates, Attacks]:
         """An `attack` check with the same settings shares the work."""
-        shared = self.model_dump(include={"norm", "epsilon", "confirm_epsilon", "samples"})
+        shared = self.model_dump(include={*perturbing.ThreatSettings.model_fields, "samples"})
         attacks = Attack(**shared).request(subject)
         rows, task, allowance, extent = (
             attacks.rows,
@@ -145,7 +148,7 @@ class Certify(perturbing.ThreatSettings, Check):
             return {"lipschitz": str(reason)} | proved
 
     def _fall(self, subject: Subject, epsilon: float) -> float:
-        decision = find_decision(subject.network)
+        decision = self._decision(subject)
         bounds = upper_bounds(decision.network, subject.preprocess)
         inputs = int(np.prod(perturbing.primary_slot(subject).row_shape))
         return lipschitz_fall(

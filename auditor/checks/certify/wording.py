@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from auditor.checks.check import Subject
-from auditor.graph.decision import find_decision
-from auditor.graph.steps import require_readable
+from auditor.graph.decision import Decision
 from auditor.methods.certificates.margins import ROUNDING_MARGIN
+from auditor.methods.certificates.reading import require_wirable
 from auditor.methods.robustness.allowance import describe
 from auditor.methods.robustness.threat import NORM_NAMES, Threat
 from auditor.report import Assumption, Finding, Line, Series
@@ -68,7 +68,9 @@ def findings(
         )
 
 
-def assumptions(subject: Subject, rows: Mapping[str, Array]) -> Iterator[Assumption]:
+def assumptions(
+    subject: Subject, decision: Decision, rows: Mapping[str, Array]
+) -> Iterator[Assumption]:
     yield Assumption(
         statement="The network that was analysed is the one that runs.",
         holds=True,
@@ -89,7 +91,7 @@ def assumptions(subject: Subject, rows: Mapping[str, Array]) -> Iterator[Assumpt
             holds=None,
             detail="The data lies within it. Changes that go outside it are not covered.",
         )
-    activations = require_readable(find_decision(subject.network).network)[1].values()
+    activations = require_wirable(decision.network)
     if names := sorted({found.name for found in activations if len(found.nodes) > 1}):
         yield Assumption(
             statement=f"The formulas recognised as {', '.join(names)} are no steeper than those.",

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Literal
 
 from auditor.checks.check import Check, Quantity, Subject
 from auditor.checks.exactness import of_the_graph
 from auditor.checks.generalization import views
-from auditor.checks.generalization.gaps import Walked, description_length, walk_graph
+from auditor.checks.generalization.gaps import Walked, description_length, non_finite, walk_graph
 from auditor.checks.generalization.heldout import HeldOut
 from auditor.checks.generalization.quantities import QUANTITIES
+from auditor.checks.perturbing import DecisionSettings, at_threshold
 from auditor.errors import NotApplicableError
 from auditor.methods.risk import log_description_gap_at_one
 from auditor.report import Assumption, Metric, Result
@@ -22,7 +24,7 @@ _RANGE_SLACK = 1e-6
 """Scaling in float32 can put a value just beyond the end of the range."""
 
 
-class Generalization(Check):
+class Generalization(DecisionSettings, Check):
     """Bounds on the true error from test rows, and on the train-test gap from the weights."""
 
     check: Literal["generalization"] = "generalization"
@@ -41,10 +43,10 @@ class Generalization(Check):
         """Each metric gives its own reason, since some need no data."""
 
     def needs(self, subject: Subject) -> Iterable[Statistic[Any]]:
-        return [*HeldOut(subject, self.delta, self.loss_bound).needs(), *_extents(subject)]
+        return [*self._held_out(subject).needs(), *_extents(subject)]
 
     def evaluate(self, subject: Subject, states: States) -> Result:
-        held, size = HeldOut(subject, self.delta, self.loss_bound), description_length(subject)
+        held, size = self._held_out(subject), description_length(subject)
         measures = {
             "heldout_error": held.bound,
             "test_error": held.test_error,
@@ -53,7 +55,7 @@ class Generalization(Check):
         }
         metrics = {name: _attempt(name, partial(one, states)) for name, one in measures.items()}
         walked, gaps = self._walk(subject, states)
-        gaps["description"] = log_description_gap_at_one(size, self.delta)
+        gaps["description"] = non_finite(subject) or log_description_gap_at_one(size, self.delta)
         for name, gap in gaps.items():
             metrics |= _gap_metrics(name, gap, subject.training_size)
         return self.result(
@@ -66,6 +68,10 @@ class Generalization(Check):
                 *([views.layer_table(walked)] if walked else []),
             ],
         )
+
+    def _held_out(self, subject: Subject) -> HeldOut:
+        task = at_threshold(subject.task, self.threshold)
+        return HeldOut(replace(subject, task=task), self.delta, self.loss_bound)
 
     def _walk(
         self, subject: Subject, states: States

@@ -16,6 +16,7 @@ from auditor.errors import NotApplicableError
 from auditor.graph.builder import name_of
 from auditor.graph.flow import read_flow, row_elements
 from auditor.graph.head import before_copies
+from auditor.graph.parameters import stored_tensors
 from auditor.methods.rademacher import Layer, Mode, Size, Walk, log_gap_at_one, scaling_layer, walk
 
 _BLOCK = 2**22
@@ -73,6 +74,18 @@ def description_length(subject: Subject) -> int:
     return sum(len(codec.compress(part)) for part in _description(subject)) + len(codec.flush())
 
 
+def non_finite(subject: Subject) -> str | None:
+    """Why the model has no loss to bound, if a weight is NaN or infinite."""
+    for stored in stored_tensors(subject.network.model):
+        values = stored.values
+        if not np.isfinite(values).all() and (not stored.may_be_infinite or np.isnan(values).any()):
+            return (
+                f"The tensor '{stored.name}' holds NaN or infinity, so the model's loss is not "
+                "defined. Export it from a checkpoint with finite weights."
+            )
+    return None
+
+
 def _description(subject: Subject) -> Iterator[bytes]:
     """Each file follows its length, so that the stream can be read in one way only."""
     model = subject.network.model
@@ -115,9 +128,8 @@ def _loss(subject: Subject, outputs: int, margin: float, loss_bound: float | Non
 def _squared_loss(subject: Subject, outputs: int, loss_bound: float | None) -> Loss:
     if loss_bound is None:
         raise unbounded_loss()
-    head, graph = subject.network.head, subject.network.model.graph
-    names = [output.name for output in subject.network.model.outputs]
-    if before_copies(graph.outputs[names.index(head.output)]) is not before_copies(head.logits):
+    head = subject.network.head
+    if before_copies(subject.network.output(head.output)) is not before_copies(head.logits):
         raise NotApplicableError(
             f"The walk ends at '{name_of(head.logits)}', but the regression's error is measured "
             f"after a further function of it, at '{head.output}'."

@@ -1,6 +1,7 @@
 """The bound from the test rows, and whether they really were held out."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from auditor.checks.check import REMAINDER, Subject
+from auditor.data import Batch
 from auditor.errors import AuditorError, DataError, NotApplicableError
 from auditor.methods.risk import error_bound, mean_bound
 from auditor.methods.task import Task
@@ -21,20 +23,35 @@ _NO_REFERENCE = "There is no reference set, so overlap with the training data wa
 
 @dataclass(frozen=True)
 class Digests(Summary[list[Array]]):
-    """A hash of each row's inputs, in input space. It does not run the model."""
+    """A hash of each row's inputs, in input space. It does not run the model.
+
+    For the reference it also covers the rows that `samples` leaves out: they are training data.
+    """
 
     signals = frozenset()
     per_input = True
 
     def summarise(self, seen: Observation, given: States) -> list[Array]:
-        hashes = [hashlib.sha256() for _ in range(len(seen.batch))]
-        for _, values in sorted(seen.batch.inputs.items()):
-            for digest, row in zip(hashes, values + 0, strict=True):  # Adding turns -0.0 into 0.0.
-                digest.update(row.tobytes())
-        return [np.array([digest.digest()[:16] for digest in hashes], "S16")]
+        found, space = [_hashed(seen.batch)], seen.space
+        if self.rows.split == "reference":
+            try:
+                found += map(_hashed, space.split.passed_over(seen.batch, space.call_rows))
+            except DataError as error:  # Nothing else reads those rows.
+                raise NotApplicableError(
+                    f"The whole reference set must be searched for test rows, but: {error}"
+                ) from error
+        return found
 
     def merge(self, earlier: list[Array], later: list[Array]) -> list[Array]:
         return earlier + later
+
+
+def _hashed(batch: Batch) -> Array:
+    hashes = [hashlib.sha256() for _ in range(len(batch))]
+    for _, values in sorted(batch.inputs.items()):
+        for digest, row in zip(hashes, values + 0, strict=True):  # Adding turns -0.0 into 0.0.
+            digest.update(row.tobytes())
+    return np.array([digest.digest()[:16] for digest in hashes], "S16")
 
 
 @dataclass(frozen=True)
@@ -85,9 +102,16 @@ class HeldOut:
                 f"{shared:,} of the {len(losses):,} test rows also occur in the reference set, so "
                 "they were not held out. Remove them, or pass a separate test set."
             )
+        # Repeats may be copies, which count once, or chance, when each counts. This covers both.
+        _, groups, sizes = np.unique(
+            _digests("test", states), return_inverse=True, return_counts=True
+        )
+        return max(self._bound(losses), self._bound(np.bincount(groups, losses) / sizes))
+
+    def _bound(self, losses: Array) -> float:
         if self._task().name == "regression":
             return mean_bound(float(losses.mean()), len(losses), self.delta)
-        return error_bound(int(losses.sum()), len(losses), self.delta)
+        return error_bound(math.ceil(round(float(losses.sum()), 9)), len(losses), self.delta)
 
     def test_error(self, states: States) -> float:
         return float(self._losses("test", states).mean())
@@ -109,6 +133,13 @@ class HeldOut:
     def findings(self, states: States) -> Iterator[Finding]:
         if "test" not in self.subject.splits:
             return
+        if repeats := _repeats(states):
+            yield Finding(
+                level="warning",
+                message=f"{repeats:,} test rows repeat another. Copies add no evidence, so the "
+                "held-out bound is the larger of those with and without them.",
+                remedy="Remove any that are copies.",
+            )
         if not self.has_reference:
             remedy = "Pass the training data with --reference."
             yield Finding(level="note", message=self._withheld or _NO_REFERENCE, remedy=remedy)
@@ -123,8 +154,7 @@ class HeldOut:
     def assumptions(self, states: States) -> Iterator[Assumption]:
         if "test" not in self.subject.splits:
             return
-        digests = _digests("test", states)
-        repeats = len(digests) - len(np.unique(digests))
+        repeats = _repeats(states)
         yield Assumption(
             statement="Held-out bound: the test rows are independent draws from the data that "
             "the model will meet.",
@@ -136,16 +166,17 @@ class HeldOut:
             statement="Held-out bound: the test rows played no part in training, tuning or "
             "choosing the model.",
             holds=False if shared else None,
-            detail=f"{shared:,} occur in the reference set." if shared else self._searched(),
+            detail=f"{shared:,} occur in the reference set." if shared else self._searched(states),
         )
 
-    def _searched(self) -> str:
+    def _searched(self, states: States) -> str:
         if not self.has_reference:
             return self._withheld or _NO_REFERENCE
         summary = self.subject.splits["reference"].summary()
-        unread = max(summary.available_rows, self.subject.training_size or 0) - summary.rows
+        read = len(_digests("reference", states))
+        unread = max(summary.available_rows, self.subject.training_size or 0) - read
         return (
-            f"None occurs among the {summary.rows:,} reference rows. "
+            f"None occurs among the {read:,} reference rows. "
             + f"Another {unread:,} training or reference rows were not checked. " * (unread > 0)
             + "Only exact copies are detected."
         )
@@ -189,6 +220,11 @@ def unbounded_loss() -> AuditorError:
     return NotApplicableError(
         "A regression's loss is unbounded. Set `loss_bound` to the error at which it is clipped."
     )
+
+
+def _repeats(states: States) -> int:
+    digests = _digests("test", states)
+    return len(digests) - len(np.unique(digests))
 
 
 def _digests(split: str, states: States) -> Array:

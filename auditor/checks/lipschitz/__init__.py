@@ -7,10 +7,9 @@ from typing import Any, ClassVar, Literal
 from auditor.checks.check import Check, Quantity, Subject
 from auditor.checks.exactness import of_the_graph
 from auditor.checks.lipschitz.lower import Steepest, steepest_without_data
-from auditor.checks.lipschitz.upper import upper_bounds
+from auditor.checks.lipschitz.upper import bounded, upper_bounds
 from auditor.checks.lipschitz.views import views
 from auditor.errors import AuditorError
-from auditor.graph.builder import name_of
 from auditor.graph.flow import require_flow
 from auditor.graph.network import Network
 from auditor.report import Assumption, Finding, Metric, Result
@@ -58,13 +57,14 @@ class Lipschitz(Check):
     }
 
     def require_model(self, network: Network) -> None:
-        require_flow(network)
+        require_flow(bounded(network, None))
 
     def needs(self, subject: Subject) -> Iterable[Statistic[Any]]:
         return filter(None, [self._search(subject)])
 
     def evaluate(self, subject: Subject, states: States) -> Result:
-        bounds = upper_bounds(subject.network, subject.preprocess)
+        network = bounded(subject.network, subject.stated_task)
+        bounds = upper_bounds(network, subject.preprocess)
         upper, lower = _upper(_L2, bounds.log_l2), self._lower(subject, states, bounds.log_l2)
         return self.result(
             summary=_summary(len(bounds.layers), upper, lower),
@@ -74,13 +74,15 @@ class Lipschitz(Check):
                 "log10_linf_upper": _upper(_LINF, bounds.log_linf),
             },
             findings=_on_the_head(subject.network),
-            assumptions=[*of_the_graph(subject.network), _on_space(subject.network)],
+            assumptions=[*of_the_graph(network), _on_space(subject.network)],
             views=views(bounds, lower.value),
         )
 
     def _search(self, subject: Subject) -> Steepest | None:
         split = next((name for name in ("test", "reference") if name in subject.splits), None)
-        return None if split is None else Steepest(subject.select(split, self.samples), self.steps)
+        if split is None:
+            return None
+        return Steepest(subject.select(split, self.samples), self.steps, subject.stated_task)
 
     def _lower(self, subject: Subject, states: States, log_upper: float) -> Metric:
         try:
@@ -117,15 +119,10 @@ def _summary(layers: int, upper: Metric, lower: Metric) -> str:
 
 
 def _on_the_head(network: Network) -> list[Finding]:
-    head, messages = network.head, []
-    if head.form == "unknown" and head.label is None and name_of(head.logits) != head.output:
-        messages.append(
-            f"The bounds end at '{name_of(head.logits)}', before the last activation. For "
-            f"'{head.output}' itself, multiply the upper ones by that activation's slope."
-        )
-    if head.rivals:
-        messages.append(f"Only the output '{head.output}' is bounded. `output` picks another.")
-    return [Finding(level="note", message=message) for message in messages]
+    if not network.head.rivals:
+        return []
+    message = f"Only the output '{network.head.output}' is bounded. `output` picks another."
+    return [Finding(level="note", message=message)]
 
 
 def _on_space(network: Network) -> Assumption:

@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from auditor.checks.check import Subject
+from auditor.checks.lipschitz.upper import bounded
 from auditor.data import Source, Split, open_split, placeholder_slots
 from auditor.errors import NotApplicableError
 from auditor.graph.layers import Neurons
+from auditor.methods.robustness.guide import Guide
 from auditor.methods.steepest import steepest_ratios
+from auditor.methods.task import TaskName
 from auditor.runtime.calibrate import calibrate
 from auditor.runtime.feeds import Feeder
 from auditor.runtime.session import CPU
@@ -24,12 +27,13 @@ class Steepest(Summary[float]):
     """The largest L2 ratio found on a walk of `steps` steps from each row."""
 
     steps: int
+    stated_task: TaskName | None = None
 
     signals = frozenset()
     activity = "steepest pairs"
 
     def summarise(self, seen: Observation, given: States) -> float:
-        return _search(seen.target(), self.steps)
+        return _search(seen.target(), self.steps, self.stated_task)
 
     def merge(self, earlier: float, later: float) -> float:
         return max(earlier, later)
@@ -40,7 +44,7 @@ def steepest_without_data(subject: Subject, samples: int, steps: int) -> float:
     batch, feeder = split.read(0, samples), Feeder(split.slots, split.constants)
     rows = split.normalise(split.read(0, _CALL_ROWS).inputs)
     probe = calibrate(network.model, network.head, Neurons(), feeder, rows, CPU)
-    return _search(Target(Space(probe, split, _CALL_ROWS), batch), steps)
+    return _search(Target(Space(probe, split, _CALL_ROWS), batch), steps, subject.stated_task)
 
 
 def _uniform_split(subject: Subject, samples: int) -> Split:
@@ -63,7 +67,8 @@ def _uniform_split(subject: Subject, samples: int) -> Split:
     return open_split("seeded", source, preprocess, inputs, base=Path(), seed=subject.seed)
 
 
-def _search(target: Target, steps: int) -> float:
+def _search(target: Target, steps: int, stated: TaskName | None) -> float:
+    target = target.following(Guide(bounded(target.space.probe.network, stated)))
     at, model = np.arange(len(target.batch)), target.space.probe.network.model
     if target.clean.dtype.kind != "f":
         raise NotApplicableError("The input takes discrete values, so it has no gradient.")

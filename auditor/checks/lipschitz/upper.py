@@ -10,7 +10,17 @@ from auditor.graph.affine import Affine
 from auditor.graph.flow import Flow, read_flow, row_elements
 from auditor.graph.network import Network
 from auditor.methods.lipschitz import Gain, UpperBounds, propagate
+from auditor.methods.task import TaskName
 from auditor.values import Array
+
+
+def bounded(network: Network, stated: TaskName | None) -> Network:
+    """Only a classifier's softmax, sigmoid or choice of label lies beyond what is bounded."""
+    head = network.head
+    squashes = head.form != "unknown" and stated not in ("regression", "embedding")
+    if squashes or head.label == head.output:
+        return network
+    return network.ending_at(network.output(head.output))
 
 
 def upper_bounds(network: Network, preprocess: Preprocess) -> UpperBounds:

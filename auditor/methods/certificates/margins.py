@@ -7,11 +7,13 @@ import numpy as np
 from auditor.methods.certificates.circuit import Circuit
 from auditor.methods.certificates.propagation import Method, lower_bounds
 from auditor.methods.certificates.region import Region
+from auditor.methods.reading import Reading
 from auditor.methods.robustness.threat import Norm
 from auditor.values import Array
 
 ROUNDING_MARGIN, AGREEMENT = 1e-3, 2e-4
 """Shares of `magnitude`: the lead that a proof must leave, and the error allowed in a score."""
+_PLAIN = Reading()
 
 
 def magnitude(scores: Array) -> float:
@@ -19,23 +21,27 @@ def magnitude(scores: Array) -> float:
     return max(1.0, float(np.abs(scores).max()))
 
 
-def clean_margin(scores: Array, truth: int, cut: float = 0.0) -> float:
-    """A lone score chooses class 1 when it exceeds `cut`."""
-    if len(scores) == 1:
-        return float(scores[0] - cut) * (2 * truth - 1)
-    return float(scores[truth] - np.delete(scores, truth).max())
+def clean_margin(scores: Array, truth: int, reading: Reading = _PLAIN) -> float:
+    classes = reading.scores(scores[None])[0]
+    return float(classes[truth] - np.delete(classes, truth).max())
 
 
 def proved_margin(
-    circuit: Circuit, region: Region, truth: int, method: Method, cut: float = 0.0
+    circuit: Circuit, region: Region, truth: int, method: Method, reading: Reading = _PLAIN
 ) -> float:
     """A lower bound on `clean_margin` throughout the region."""
-    if (width := circuit.sizes[-1]) == 1:
-        sign = 2 * truth - 1
-        return float(lower_bounds(circuit, region, np.array([[sign]]), method)[0] - sign * cut)
-    differences = -np.delete(np.eye(width, dtype=np.int8), truth, axis=0)
+    width = circuit.sizes[-1]
+    offsets = reading.scores(np.zeros((1, width)))[0]
+    differences = -np.delete(np.eye(len(offsets), dtype=np.int8), truth, axis=0)
     differences[:, truth] = 1
-    return float(lower_bounds(circuit, region, differences, method).min())
+    least = lower_bounds(circuit, region, reading.weights(differences, width), method)
+    return float((least + offsets[truth] - np.delete(offsets, truth)).min())
+
+
+def stays_within(circuit: Circuit, region: Region, reach: float, method: Method) -> bool:
+    """Whether no score can pass ±`reach` in the region."""
+    each = np.eye(circuit.sizes[-1], dtype=np.int8)
+    return bool(lower_bounds(circuit, region, np.vstack([each, -each]), method).min() > -reach)
 
 
 def lipschitz_fall(

@@ -12,7 +12,7 @@ from auditor.graph.builder import name_of
 from auditor.graph.inputs import Slot
 from auditor.graph.network import Network
 from auditor.graph.slopes import slopes
-from auditor.graph.steps import Step, is_pooling, read_steps, refusal
+from auditor.graph.steps import Step, is_pooling, read_steps, refusal, require_readable
 from auditor.methods.certificates import geometry
 from auditor.methods.certificates.circuit import Circuit
 from auditor.methods.certificates.curves import RELU, Curve, Kinked, Sampled, Squashing
@@ -20,9 +20,18 @@ from auditor.methods.certificates.wiring import FOREIGN, ZERO, UnwirableError, V
 from auditor.values import Array
 
 
+def require_wirable(network: Network) -> list[Activation]:
+    """The activations on the way to the logits. It refuses what it can without knowing shapes."""
+    return list(require_readable(network, _subtracts)[1].values())
+
+
+def _subtracts(node: ir.Node) -> bool:
+    return (node.domain, node.op_type) == ("", "Sub")
+
+
 def read_circuit(network: Network, slot: Slot) -> Circuit:
     """From one flat row of `slot`, as the model is fed it, to that row's logits."""
-    steps = read_steps(network)
+    steps = read_steps(network, _subtracts)
     reader = _Reader(network, slot)
     for output, step in steps.items():
         try:
@@ -48,6 +57,8 @@ class _Reader:
             raise UnwirableError("gives something other than float32 or float64 values")
         if isinstance(step, Affine):
             view = self._affine(step)
+        elif isinstance(step, Activation) and step.leaks is not None:
+            view = self._leaky(self._view(step.input), step.leaks)
         elif isinstance(step, Activation):
             view = self._wiring.bend(self._view(step.input), _curve(step, self._network))
         else:
@@ -74,6 +85,17 @@ class _Reader:
         if name not in self._views:
             raise UnwirableError(f"reads '{name}', a second input or another node's inner value")
         return self._views[name]
+
+    def _scaled(self, view: View, factors: Array | float) -> View:
+        table = View(view.vector, view.places[..., None])
+        return self._wiring.combine(table, np.asarray(factors, np.float64)[..., None])
+
+    def _leaky(self, view: View, leaks: Array) -> View:
+        """a·x + (1 - a)·relu(x), since a curve is the same for every channel."""
+        if np.broadcast_shapes(view.places.shape, leaks.shape) != view.places.shape:
+            raise UnwirableError("repeats its input")
+        rectified = self._wiring.bend(view, RELU)
+        return self._wiring.add([self._scaled(view, leaks), self._scaled(rectified, 1 - leaks)])
 
     def _affine(self, layer: Affine) -> View:
         view, weights = self._view(layer.input), layer.weights()
@@ -112,8 +134,10 @@ class _Reader:
 
     def _node(self, node: ir.Node, shape: tuple[int, ...]) -> View:
         wiring, network = self._wiring, self._network
-        if node.op_type in ("Add", "Sum"):
-            views = map(self._view, node.inputs)
+        if node.op_type in ("Add", "Sum", "Sub"):
+            views = [self._view(value) for value in node.inputs]
+            if node.op_type == "Sub":
+                views[1] = self._scaled(views[1], -1.0)
             return wiring.add([View(v.vector, np.broadcast_to(v.places, shape)) for v in views])
         if node.op_type == "Concat":
             return self._concat(node)

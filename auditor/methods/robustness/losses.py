@@ -54,3 +54,17 @@ def towards_rival(logits: Array, truth: Array, rival: Array) -> tuple[Array, Arr
     rows, slope = np.arange(len(logits)), np.zeros_like(logits)
     slope[rows, rival], slope[rows, truth] = 1, -1
     return logits[rows, rival] - logits[rows, truth], slope
+
+
+def own_falls(logits: Array, truth: Array, rival: Array) -> tuple[Array, Array]:
+    """Towards the floor of a final activation, where the class ties with any other."""
+    rows, slope = np.arange(len(logits)), np.zeros_like(logits)
+    slope[rows, truth] = -1
+    return -logits[rows, truth], slope
+
+
+def rival_rises(logits: Array, truth: Array, rival: Array) -> tuple[Array, Array]:
+    """Off the floor of a final activation, or up to its ceiling."""
+    rows, slope = np.arange(len(logits)), np.zeros_like(logits)
+    slope[rows, rival] = 1
+    return logits[rows, rival], slope

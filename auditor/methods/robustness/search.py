@@ -20,6 +20,10 @@ class Victim(Protocol):
     def numbers(self) -> Array:
         """Each row's number in its source, which seeds whatever is drawn for it."""
 
+    @property
+    def ties(self) -> bool:
+        """Whether the decision can change while the class still leads in the logits."""
+
     def logits(self, points: Array, at: Array) -> Array: ...
 
     def gradient(self, points: Array, at: Array, slope: Array) -> Array: ...
@@ -67,7 +71,7 @@ class Search:
         faulty = ~np.isfinite(logits).all(axis=1)
         logits[faulty] = 0
         self.faulty[at[faulty]] = True
-        promising = margin(logits, self.truth[at]) >= 0
+        promising = (margin(logits, self.truth[at]) >= 0) | self.victim.ties
         self.confirm(points[promising], at[promising])
         return logits
 

@@ -64,8 +64,10 @@ class Suite:
     def _baselines(self, search: Search, correct: Array, logits: Array) -> dict[str, Array]:
         """FGSM and PGD each meet every correct row, so that their figures compare with others'."""
         everyone, alone = np.arange(len(correct)), self._search(search.threat)
-        _, slope = losses.cross_entropy(logits, self.truth, self.truth)
-        flat = lengths(search.gradient(self.victim.clean, everyone, slope), "linf") == 0
+        flat = np.ones(len(correct), bool)
+        for loss in [losses.cross_entropy, *[losses.own_falls] * self.victim.ties]:
+            _, slope = loss(logits, self.truth, self.truth)
+            flat &= lengths(search.gradient(self.victim.clean, everyone, slope), "linf") == 0
         ascend(search, everyone[correct], fgsm())
         ascend(alone, everyone[correct], pgd(self.budget.steps))
         flags = {
@@ -84,6 +86,11 @@ class Suite:
         if rivals.shape[1] > 1:  # With two classes, every loss has the same direction.
             aims += [(losses.towards_rival, rival) for rival in rivals.T[: self.budget.targets]]
             aims += [(losses.logit_ratio, None)] * ratio
+        if self.victim.ties:
+            # The first of equal scores wins, so the nearest earlier class matters most.
+            earlier = rivals[np.arange(len(rivals)), (rivals < self.truth[:, None]).argmax(axis=1)]
+            rising = (earlier, *rivals.T[: self.budget.targets])
+            aims += [(losses.own_falls, None), *((losses.rival_rises, one) for one in rising)]
         for stream, (loss, rival) in enumerate(aims * self.budget.restarts, 1):
             ascend(search, at, apgd(self.budget.steps, loss, stream), rival)
 
