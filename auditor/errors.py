@@ -17,6 +17,10 @@ class DataError(AuditorError):
     """The data cannot be read, or does not fit the model."""
 
 
+class OutOfMemoryError(ModelError):
+    """A call to the model did not fit in the device's memory. One with fewer rows may."""
+
+
 class DeviceError(AuditorError):
     """The runtime or the requested device does not work."""
 

@@ -15,6 +15,8 @@ from auditor.errors import DataError, SpecError
 from auditor.graph.inputs import Slot
 from auditor.values import Array
 
+_CANNOT_OVERFLOW = 1e30
+
 
 @dataclass(frozen=True, eq=False)
 class Feed:
@@ -40,6 +42,11 @@ class Feed:
         if self.fit.arrangement is not None:
             values = self.fit.arrangement.apply(values, name)
         values = values.reshape(len(rows), *self.slot.row_shape)
+        real = self.slot.input.dtype.kind == "f"
+        if values.dtype == np.uint8 and real and abs(self.scale) < _CANNOT_OVERFLOW:
+            # Pixels, the common case: the result below, without a float64 copy or a scan of it.
+            scaled = np.empty(values.shape, self._input_space_type(values))
+            return np.multiply(values, self.scale, out=scaled, dtype=np.float64)
         if self.scale != 1:
             with np.errstate(over="ignore"):
                 values = np.multiply(values, self.scale, dtype=np.float64)

@@ -1,4 +1,4 @@
-"""Reading ahead of the consumer, so that decoding overlaps inference."""
+"""Working ahead of the consumer, so that decoding, inference and statistics overlap."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -8,18 +8,18 @@ from typing import TypeVar
 Key = TypeVar("Key")
 Item = TypeVar("Item")
 
-_AHEAD = 2
 
-
-def prefetched(read: Callable[[Key], Item], keys: Iterable[Key]) -> Iterator[Item]:
-    """`map(read, keys)`, computed a little ahead in one thread that ends with the iterator."""
-    pool = ThreadPoolExecutor(1, thread_name_prefix="auditor-data")
+def prefetched(
+    read: Callable[[Key], Item], keys: Iterable[Key], threads: int = 1
+) -> Iterator[Item]:
+    """`map(read, keys)`, computed a little ahead in threads that end with the iterator."""
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="auditor-data")
     pending: deque[Future[Item]] = deque()
     finished = False
     try:
         for key in keys:
             pending.append(pool.submit(read, key))
-            if len(pending) > _AHEAD:
+            if len(pending) > threads + 1:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

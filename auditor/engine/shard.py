@@ -1,16 +1,21 @@
 """Read one shard, batch by batch. The same loop runs in this process and on a cluster."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from auditor.data import Batch, Split
+from auditor.data.prefetch import prefetched
 from auditor.errors import AuditorError, DataError, ModelError
+from auditor.runtime.cores import threads
 from auditor.runtime.probe import Probe, Signal
 from auditor.stats.space import Space
 from auditor.stats.statistic import Observation, Selection, States, Statistic
+
+_CALLERS, _MANY_ROWS = 2, 1024
 
 Partial = dict[Statistic[Any], Any]
 """Each statistic's state, or the error that ended it."""
@@ -53,27 +58,43 @@ class Reader:
     def read(self, shard: Shard, needs: Partial, tell: Tell | None = None) -> Partial:
         """Statistics see only the `needs` that they declare, wherever they run."""
         given = States(needs.get)
-        space, derivation = self._spaces[shard.rows.split], shard.rows.derivation
-        tallies = [_Tally(statistic) for statistic in shard.statistics]
-        live, signals = tallies, _signals(tallies)
-        for batch in self.selected(shard.rows).batches(shard.batch_rows, shard.start, shard.stop):
-            try:
-                batches = list(derivation.derive(batch, space, given)) if derivation else [batch]
-            except DataError:
-                raise
-            except AuditorError as error:
-                for tally in live:
-                    tally.state = error
-                break
-            for derived in batches:
-                if not self._add(live, self._observe(space, derived, signals), given):
-                    live = [tally for tally in live if not isinstance(tally.state, AuditorError)]
-                    signals = _signals(live)
-            if tell is not None:
-                tell(batch.start + len(batch))
-            if not live:
-                break
+        live = tallies = [_Tally(statistic) for statistic in shard.statistics]
+        try:
+            for stop, observations in self._observations(shard, given):
+                for seen in observations:
+                    if not self._add(live, seen, given):
+                        live = [t for t in live if not isinstance(t.state, AuditorError)]
+                if tell is not None:
+                    tell(stop)
+                if not live:
+                    break
+        except DataError:
+            raise
+        except AuditorError as error:  # The inputs could not be derived.
+            for tally in live:
+                tally.state = error
         return {tally.statistic: tally.state for tally in tallies}
+
+    def _observations(self, shard: Shard, given: States) -> Iterator[tuple[int, list[Observation]]]:
+        """For each batch, where it ends and what the model makes of it."""
+        space, derivation = self._spaces[shard.rows.split], shard.rows.derivation
+        signals = {signal for statistic in shard.statistics for signal in statistic.signals}
+
+        def observe(batch: Batch, probe: Probe = self.probe) -> tuple[int, list[Observation]]:
+            batches = derivation.derive(batch, space, given) if derivation else [batch]
+            return batch.start + len(batch), [_observe(probe, space, b, signals) for b in batches]
+
+        batches = self.selected(shard.rows).batches(shard.batch_rows, shard.start, shard.stop)
+        if derivation or shard.statistics[0].activity:
+            return map(observe, batches)
+        if shard.stop - shard.start >= _MANY_ROWS and (shared := self._shared_probe):
+            return prefetched(partial(observe, probe=shared), batches, _CALLERS)
+        return prefetched(observe, batches)
+
+    @cached_property
+    def _shared_probe(self) -> Probe | None:
+        """A small model's operators are too short to split well, so batches run side by side."""
+        return self.probe.for_callers(_CALLERS) if threads() >= _CALLERS else None
 
     def _add(self, live: list[_Tally], seen: Observation, given: States) -> bool:
         """Whether all of them can go on."""
@@ -89,15 +110,6 @@ class Reader:
             except AuditorError as error:
                 tally.state, sound = error, False
         return sound
-
-    def _observe(self, space: Space, batch: Batch, signals: set[Signal]) -> Observation:
-        split = space.split
-        rows = split.normalise(batch.inputs)
-        try:
-            return Observation(batch, self.probe.forward(rows, signals), self.probe.network, space)
-        except ModelError as error:
-            first = split.row_name(int(batch.rows[0]))
-            raise DataError(f"In the {split.name} data, at or after {first}: {error}") from error
 
     def _fault(self, split: Split, seen: Observation, signal: Signal) -> ModelError | None:
         """NaN compares as false with everything, so it would pass for an uncovered neuron."""
@@ -121,5 +133,11 @@ class Reader:
         )
 
 
-def _signals(tallies: list[_Tally]) -> set[Signal]:
-    return {signal for tally in tallies for signal in tally.statistic.signals}
+def _observe(probe: Probe, space: Space, batch: Batch, signals: set[Signal]) -> Observation:
+    split = space.split
+    rows = split.normalise(batch.inputs)
+    try:
+        return Observation(batch, probe.forward(rows, signals), probe.network, space)
+    except ModelError as error:
+        first = split.row_name(int(batch.rows[0]))
+        raise DataError(f"In the {split.name} data, at or after {first}: {error}") from error

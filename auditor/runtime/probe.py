@@ -1,7 +1,7 @@
 """The sessions that turn rows into outputs and neuron values."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -11,9 +11,10 @@ import onnx_ir as ir
 from auditor.graph.layers import Layer
 from auditor.graph.network import Network
 from auditor.graph.taps import Tapped
-from auditor.runtime.feeds import Feeder, Rows, as_rows, count, groups
+from auditor.runtime.feeds import Feeder, Rows, as_rows, count, groups, take
 from auditor.runtime.padding import token_weights
 from auditor.runtime.session import Session
+from auditor.runtime.shrinking import Shrinking
 from auditor.values import Array
 
 Signal = Literal["outputs", "predictions", "neurons", "peaks", "logits", "features"]
@@ -37,21 +38,24 @@ class Probe:
     tapped: tuple[Session, Tapped] | None
     mask: str | None = None
     notes: tuple[str, ...] = ()
+    shrinking: Shrinking = field(default_factory=Shrinking)
 
     @cached_property
     def opened(self) -> dict[Any, Any]:
         """Further sessions that every split shares, since each holds a copy of the weights."""
         return {}
 
+    def for_callers(self, callers: int) -> "Probe | None":
+        """A twin for several threads to share, or None if a copy of the weights is not worth it."""
+        if self.tapped is None or self.network.model.external.files:
+            return None
+        session = self.tapped[0].for_callers(callers)
+        return None if session is None else replace(self, tapped=(session, self.tapped[1]))
+
     def forward(self, rows: Rows, signals: Collection[Signal]) -> dict[Signal, Array]:
         """Each signal that this model has, as [rows, ...]."""
-        parts: list[dict[Signal, Array]] = []
-        for group, real in groups(rows, self.group):
-            results = self._run(group, signals)
-            parts.append({signal: array[:real] for signal, array in results.items()})
-        if len(parts) == 1:
-            return parts[0]
-        return {signal: np.concatenate([part[signal] for part in parts]) for signal in parts[0]}
+        parts = self.shrinking.parts(count(rows), lambda at: self._grouped(take(rows, at), signals))
+        return _joined(parts)
 
     def by_position(self, values: Array, layer: Layer, rows: Rows) -> tuple[Array, Array]:
         """A tensor shaped like `layer` as [rows, positions, width], and 1 or 0 for each of those
@@ -64,6 +68,13 @@ class Probe:
         if self.mask is not None and rows[self.mask].size == real.size > len(real):
             real = token_weights(self.mask, rows[self.mask], np.dtype(float)).mT > 0
         return values, real
+
+    def _grouped(self, rows: Rows, signals: Collection[Signal]) -> dict[Signal, Array]:
+        parts: list[dict[Signal, Array]] = []
+        for group, real in groups(rows, self.group):
+            results = self._run(group, signals)
+            parts.append({signal: array[:real] for signal, array in results.items()})
+        return _joined(parts)
 
     def _run(self, rows: Rows, signals: Collection[Signal]) -> dict[Signal, Array]:
         head, feed = self.network.head, self.feeder.feed(rows)
@@ -101,6 +112,12 @@ class Probe:
         if names.weights is not None and self.mask is not None:
             feed[names.weights] = token_weights(self.mask, rows[self.mask], names.dtype)
         return feed
+
+
+def _joined(parts: list[dict[Signal, Array]]) -> dict[Signal, Array]:
+    if len(parts) == 1:
+        return parts[0]
+    return {signal: np.concatenate([part[signal] for part in parts]) for signal in parts[0]}
 
 
 def _wanted(names: dict[Signal, str | None], signals: Collection[Signal]) -> dict[Signal, str]:

@@ -7,24 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from auditor.errors import DeviceError, ModelError
+from auditor.errors import DeviceError, ModelError, OutOfMemoryError
+from auditor.runtime.cores import threads
 from auditor.runtime.library import FATAL_ONLY, ort
 from auditor.values import Array
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
+_SMALL_BYTES = 8 * 2**20
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 _NUMERIC = re.compile(r"tensor\((float|double|float16|u?int(?:8|16|32|64)|bool)\)")
 _NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)? ")
+_NO_MEMORY = re.compile(r"Failed to allocate memory|bad.alloc|out of memory|ALLOC_FAILED")
 
 
 class Session:
     """Runs one serialised graph. It loads no custom operator library and never changes provider."""
 
-    def __init__(self, graph: bytes, folder: Path, provider: str, *, optimise: bool = True) -> None:
-        """`folder` holds the external weights. Skip optimisation for a graph that runs once."""
+    def __init__(
+        self, graph: bytes, folder: Path, provider: str, *, optimise: bool = True, callers: int = 1
+    ) -> None:
+        """`folder` holds the external weights. Skip optimisation for a graph that runs once.
+
+        Each of the `callers` that run it at once takes the place of one of its own threads.
+        """
+        self._small = (graph, folder) if provider == CPU and len(graph) < _SMALL_BYTES else None
         options = ort.SessionOptions()
         options.log_severity_level = FATAL_ONLY
+        options.intra_op_num_threads = max(1, threads() + 1 - callers)
         entries = {
             "session.model_external_initializers_file_folder_path": str(folder),
             # Idle threads would otherwise spin while NumPy needs the cores for the statistics.
@@ -45,6 +55,10 @@ class Session:
         if self._session.get_providers()[0] != provider:
             raise DeviceError(f"onnxruntime could not start {provider}.")
 
+    def for_callers(self, callers: int) -> "Session | None":
+        """A copy for several threads to share, or None if it is large or runs on a GPU."""
+        return None if self._small is None else Session(*self._small, CPU, callers=callers)
+
     def numeric_outputs(self) -> dict[str, np.dtype[Any]]:
         """The type of each output that is a tensor of numbers."""
         matches = {out.name: _NUMERIC.fullmatch(out.type) for out in self._session.get_outputs()}
@@ -58,8 +72,15 @@ class Session:
         try:
             results = self._session.run(list(outputs), dict(inputs))
         except Exception as error:
-            raise ModelError(f"onnxruntime failed to run the model: {_plain(error)}") from error
+            raise run_failure(error) from error
         return dict(zip(outputs, results, strict=True))
+
+
+def run_failure(error: Exception) -> ModelError:
+    message = _plain(error)
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(message):
+        return OutOfMemoryError(f"The model needs more memory than there is: {message}")
+    return ModelError(f"onnxruntime failed to run the model: {message}")
 
 
 def _plain(error: Exception) -> str:

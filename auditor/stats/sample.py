@@ -16,6 +16,11 @@ def rows_that_fit(neurons: int, most: int, cap: int = SAMPLE_BYTES) -> int:
     return max(1, min(most, cap // (4 * max(1, neurons))))
 
 
+def among(rows: Array, ascending: Array) -> Array:
+    """`np.isin`, at a cost that does not grow with the second array."""
+    return np.asarray(ascending.take(np.searchsorted(ascending, rows), mode="clip") == rows)
+
+
 class Kept(NamedTuple):
     rows: Array
     """The rows' numbers in their source, ascending."""
@@ -49,7 +54,7 @@ class KeptRows(Statistic[Kept]):
         if self.columns is not None:
             values = values[:, slice(*self.columns)]
         kept = self._reserve(seen, values.shape[1]) if state is None else state
-        chosen = np.isin(batch.rows, kept.rows, assume_unique=True)
+        chosen = among(batch.rows, kept.rows)
         stop = int(np.searchsorted(kept.rows, batch.rows[-1], "right"))
         at = slice(stop - int(chosen.sum()), stop)
         kept.values[at] = values[chosen]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from auditor.stats.profile import Extrema, Moments
-from auditor.stats.sample import KeptRows, rows_that_fit
+from auditor.stats.sample import KeptRows, among, rows_that_fit
 from auditor.stats.statistic import REFERENCE, Deduction, Observation, States, Statistic, Summary
 from auditor.values import Array
 
@@ -150,9 +150,8 @@ class Marked(Statistic[Marks]):
     def observe(self, state: Marks | None, seen: Observation, given: States) -> Marks:
         count = min(self.count, self.rows.samples or self.count)
         marks = Marks(seen.space.split.sample(count).rows, [], []) if state is None else state
-        rows, candidates = seen.batch.rows, marks.candidates
-        chosen = candidates.take(np.searchsorted(candidates, rows), mode="clip") == rows
-        marks.rows.append(rows[chosen])
+        chosen = among(seen.batch.rows, marks.candidates)
+        marks.rows.append(seen.batch.rows[chosen])
         marks.bits.append(np.packbits(seen.neurons > given[self.thresholds], axis=1)[chosen])
         return marks
 
@@ -168,6 +167,10 @@ def _blocks(values: Array) -> Iterator[slice]:
 def _shape(values: Array) -> Shape:
     varies = values.min(axis=0) < values.max(axis=0)
     scores = values - values.mean(axis=0, dtype=np.float64)
-    scores /= np.where(varies, scores.std(axis=0), 1)
+    scores /= np.where(varies, np.sqrt(_mean_product(scores, scores)), 1)
     squares = scores * scores
-    return Shape(varies, (squares * scores).mean(axis=0), (squares * squares).mean(axis=0) - 3)
+    return Shape(varies, _mean_product(squares, scores), _mean_product(squares, squares) - 3)
+
+
+def _mean_product(first: Array, second: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->j", first, second) / len(first))
