@@ -16,7 +16,8 @@ from auditor.values import Array
 
 _FEWEST_POINTS = 3
 """Two points always lie on a line."""
-_FEWEST_MODELS = 3
+_FEWEST_MODELS = 4
+"""With three, a simulated 95% interval held the true coefficient only six times in ten."""
 _ROUNDING = 1e-9
 """A column that varies by less, relative to its size, is constant."""
 _METHOD = "percentile bootstrap over the models of each family"

@@ -102,6 +102,7 @@ def test_writes_its_three_files_and_survives_a_bad_model(cli, folder):
     assert "not like for like" in study.notes[0]
     assert "fewer rows" in study.notes[1]
     page = (out / "study.html").read_text()
+    assert "Failed gates" in page
     assert "<img" not in page
     assert "&lt;img src=x&gt;" in page
     links = re.findall(r'<a href="([^#"]+)"', page)

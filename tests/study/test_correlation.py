@@ -65,6 +65,12 @@ def test_repeating_a_models_points_does_not_narrow_the_interval():
     assert often.interval.high == pytest.approx(once.interval.high)
 
 
+def test_intervals_of_nine_models_mostly_hold_the_truth():
+    draws = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], (200, 9, 1))
+    intervals = [pair({"a": rows.tolist()}).pearson.interval for rows in draws]
+    assert 0.8 <= np.mean([one.low <= 0.5 <= one.high for one in intervals]) <= 0.95
+
+
 def test_families_are_not_pooled():
     falling = [[(0, 2)], [(1, 1)], [(2, 0)]]
     shifted = [[(x + 100, y + 100)] for [(x, y)] in falling]
@@ -89,7 +95,7 @@ def test_too_little_gives_a_reason():
     lone = pair({"a": [[(0, 0), (1, 2), (2, 3)]], "b": [[(at, at)] for at in range(5)]}).pearson
     assert lone.value is not None
     assert lone.interval is None
-    assert "'a' has fewer than 3 models" in lone.reason
+    assert "'a' has fewer than 4 models" in lone.reason
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
