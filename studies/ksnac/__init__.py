@@ -1,0 +1,1 @@
+"""Does K-SNAC follow robustness, and not the size of the test set?"""

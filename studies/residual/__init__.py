@@ -1,0 +1,1 @@
+"""Does a shortcut lower the published generalization bound?"""

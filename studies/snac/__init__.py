@@ -1,0 +1,1 @@
+"""Can SNAC be predicted from the sizes alone, and moved at will?"""
