@@ -21,6 +21,10 @@ class OutOfMemoryError(ModelError):
     """A call to the model did not fit in the device's memory. One with fewer rows may."""
 
 
+class TimeLimitError(AuditorError):
+    """Not a ModelError, since those are met by trying the model in another way."""
+
+
 class DeviceError(AuditorError):
     """The runtime or the requested device does not work."""
 

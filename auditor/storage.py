@@ -3,7 +3,7 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,18 +11,31 @@ from auditor.errors import OutputError
 
 
 @contextlib.contextmanager
-def writing_to(path: Path) -> Iterator[None]:
+def writing_to(path: Path, remark: str = "") -> Iterator[None]:
     try:
         yield
     except OSError as error:
         blocked = isinstance(error, FileExistsError | NotADirectoryError)
         cause = "a file is in the way of a folder" if blocked else error.strerror
-        raise OutputError(f"Cannot write to {path}: {cause}.") from None
+        raise OutputError(f"Cannot write to {path}: {cause}.{remark}") from None
 
 
 def write_atomically(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode(errors="backslashreplace"))
+    write_together({path: text})
+
+
+def write_together(texts: Mapping[Path, str]) -> None:
+    """None appears until the disk has taken them all. They then appear in this order."""
+    with contextlib.ExitStack() as drafts:
+        for path, text in reversed(list(texts.items())):
+            file = drafts.enter_context(replacing(path, durable=False))
+            file.write(text.encode(errors="backslashreplace"))
+            _sync(file)
+
+
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
 
 
 @contextlib.contextmanager
@@ -38,8 +51,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             with draft.open("xb") as file:
                 yield file
                 if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
+                    _sync(file)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from auditor.cli import main
+from auditor.cli import execute
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # The quantisation tools import the runtime directly.
 
@@ -42,9 +42,8 @@ def cli(capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def invoke(*arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main([str(argument) for argument in arguments])
+        code = execute([str(argument) for argument in arguments])
         out, err = capfd.readouterr()
-        return SimpleNamespace(code=stopped.value.code, out=out, err=err)
+        return SimpleNamespace(code=code, out=out, err=err)
 
     return invoke

@@ -4,25 +4,53 @@ import logging
 import os
 import sys
 import traceback
+from contextlib import suppress
+from functools import partial
 
 from auditor.cli.commands import app
 from auditor.cli.console import complain
+from auditor.cli.supervisor import Interrupted, supervised
 from auditor.errors import AuditorError, describe_fault
 
 INCOMPLETE = 2
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
     """Python exits with 1 on a crash, which would read as a failed gate; so catch everything."""
+    try:
+        code = supervised(partial(execute, sys.argv[1:]))
+    except Interrupted as stop:
+        with suppress(OSError):
+            complain("Interrupted.")
+        code = stop.code
+    except Exception as error:
+        code = _explain(error)
+    sys.exit(code)
+
+
+def execute(arguments: list[str]) -> int:
+    """Run a command in this process, and return its exit code."""
     if not os.environ.get("AUDITOR_TRACEBACK"):
         logging.getLogger("distributed.client").disabled = True  # Its failures become one message.
     try:
-        app(arguments, prog_name="auditor")
+        try:
+            app(arguments, prog_name="auditor")
+        finally:
+            sys.stdout.flush()
+    except SystemExit as stop:
+        # Typer and Rich both exit with 1 when a reader closes the pipe.
+        return INCOMPLETE if isinstance(stop.__context__, OSError) else int(stop.code or 0)
     except Exception as error:
+        return _explain(error)
+    return 0
+
+
+def _explain(error: Exception) -> int:
+    with suppress(OSError):
         if os.environ.get("AUDITOR_TRACEBACK"):
-            traceback.print_exc()
+            traceback.print_exception(error)
         complain(_message(error))
-        sys.exit(INCOMPLETE)
+    return INCOMPLETE
 
 
 def _message(error: Exception) -> str:
@@ -30,4 +58,6 @@ def _message(error: Exception) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "Out of memory. Lower `batch_size`, or choose fewer `neurons.layers`."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'Cannot read or write'}: {error.strerror}."
     return f"{describe_fault(error)}. Set AUDITOR_TRACEBACK=1 to see where."

@@ -14,7 +14,7 @@ from auditor.cli.evidence import compare, verify
 from auditor.cli.options import Device
 from auditor.cli.rendering import ExtraFormats, render
 from auditor.cli.studying import study
-from auditor.errors import OutputError
+from auditor.errors import OutputError, SpecError
 
 app = typer.Typer(
     add_completion=False,
@@ -94,8 +94,17 @@ def run(
     from auditor.render import FORMATS, print_summary
     from auditor.spec import parse_assignment, spec_title
 
-    overrides = dict(map(parse_assignment, assignments or []))
+    overrides: dict[str, Any] = {}
+    mistakes = []
+    for assignment in assignments or []:
+        try:
+            overrides.update([parse_assignment(assignment)])
+        except SpecError as mistake:
+            mistakes.append(mistake)
     folder = out or api.default_folder(str(overrides.get("name") or spec_title(spec)))
+    if mistakes:
+        api.clear_the_way(folder, baseline)
+        raise mistakes[0]
     with progress_display() as progress:
         report = api.run(
             spec,

@@ -5,7 +5,6 @@ write states that are equally right.
 """
 
 import json
-import math
 import os
 import re
 import time
@@ -18,7 +17,8 @@ from typing import Any, NamedTuple, Self
 
 from platformdirs import user_cache_path
 
-from auditor.errors import OutputError, SpecError
+from auditor.environment import setting
+from auditor.errors import OutputError
 from auditor.stats.archive import read_arrays, write_archive
 from auditor.stats.encoding import decode, encode
 from auditor.storage import replacing, writing_to
@@ -47,8 +47,9 @@ class Store:
     def from_environment(cls) -> Self:
         chosen = os.environ.get("AUDITOR_CACHE_DIR")
         folder = chosen or user_cache_path("onnx-auditor", appauthor=False)
+        cap = int(1e6 * (setting("AUDITOR_CACHE_MB", "megabytes") or _DEFAULT_MEGABYTES))
         # Not Path.expanduser, which fails for a user without a home.
-        return cls(Path(os.path.expanduser(folder)), _cap())  # noqa: PTH111
+        return cls(Path(os.path.expanduser(folder)), cap)  # noqa: PTH111
 
     def read(self, name: str) -> Entry | None:
         """None if it is absent, unreadable or damaged."""
@@ -101,14 +102,6 @@ class Store:
             if pattern.fullmatch(path.name):
                 with suppress(FileNotFoundError):  # Another run has just removed it.
                     yield path, path.stat()
-
-
-def _cap() -> int:
-    text = os.environ.get("AUDITOR_CACHE_MB") or _DEFAULT_MEGABYTES
-    with suppress(ValueError):
-        if 0 <= (size := float(text) * 1e6) < math.inf:
-            return int(size)
-    raise SpecError(f"AUDITOR_CACHE_MB is '{text}', not a number of megabytes.")
 
 
 def _remove(path: Path) -> None:

@@ -1,15 +1,17 @@
 """One onnxruntime session, with its errors put into plain words."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from auditor.errors import DeviceError, ModelError, OutOfMemoryError
-from auditor.runtime.cores import threads
+from auditor.runtime.deadlines import WATCH, call_seconds
 from auditor.runtime.library import FATAL_ONLY, ort
+from auditor.runtime.machine import threads
 from auditor.values import Array
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -47,10 +49,12 @@ class Session:
             options.add_session_config_entry(key, value)
         # TF32 would put errors of about 1e-3 into every neuron.
         providers = [(CUDA, {"use_tf32": "0"}), CPU] if provider == CUDA else [CPU]
-        try:
-            self._session = ort.InferenceSession(graph, options, providers, enable_fallback=0)
-        except Exception as error:  # The runtime's errors share no base class.
-            raise ModelError(_load_failure(error)) from error
+        self._seconds = call_seconds(len(graph))
+        with WATCH.limit(self._seconds):
+            try:
+                self._session = ort.InferenceSession(graph, options, providers, enable_fallback=0)
+            except Exception as error:  # The runtime's errors share no base class.
+                raise ModelError(_load_failure(error)) from error
         self._session.disable_fallback()
         if self._session.get_providers()[0] != provider:
             raise DeviceError(f"onnxruntime could not start {provider}.")
@@ -69,11 +73,20 @@ class Session:
         }
 
     def run(self, outputs: Sequence[str], inputs: Mapping[str, Array]) -> dict[str, Array]:
-        try:
-            results = self._session.run(list(outputs), dict(inputs))
-        except Exception as error:
-            raise run_failure(error) from error
+        with self.calling() as options:
+            results = self._session.run(list(outputs), dict(inputs), options)
         return dict(zip(outputs, results, strict=True))
+
+    @contextmanager
+    def calling(self) -> Iterator[Any]:
+        """Gives the options for one run, which is then timed and has its errors explained."""
+        options = ort.RunOptions()
+        options.log_severity_level = FATAL_ONLY
+        with WATCH.limit(self._seconds, lambda: setattr(options, "terminate", True)):
+            try:
+                yield options
+            except Exception as error:
+                raise run_failure(error) from error
 
 
 def run_failure(error: Exception) -> ModelError:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import auditor
-from auditor.runtime.cores import quotas, threads
+from auditor.runtime.machine import memory, quotas, threads
 from tests.audits import FASHION, FIXTURES, fashion, values
 from tests.graphs import normal, write
 from tests.processes import python
@@ -29,6 +29,13 @@ def test_a_containers_cpu_limit_is_read(tmp_path, membership, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert list(quotas(tmp_path)) == expected
+
+
+def test_a_containers_memory_limit_is_read(tmp_path):
+    for name, text in {"proc/self/cgroup": "0::/a", "sys/fs/cgroup/memory.max": "4096"}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert memory(tmp_path) == 4096
 
 
 def test_the_user_can_choose_the_threads(monkeypatch):

@@ -1,8 +1,6 @@
 """The audit's side: connect, check the workers, and hand out shards. No wait is endless."""
 
 import asyncio
-import math
-import os
 import secrets
 import time
 import warnings
@@ -18,7 +16,8 @@ from auditor.engine.cluster.parcels import pack, unpack
 from auditor.engine.cluster.worker import Recipe
 from auditor.engine.environment import PRODUCT, software
 from auditor.engine.shard import Partial, Shard, Tell
-from auditor.errors import ClusterError, SpecError
+from auditor.environment import setting
+from auditor.errors import ClusterError
 
 _DEFAULT_PATIENCE = 20
 _POLL_SECONDS = 0.25
@@ -36,7 +35,7 @@ def connect(address: str) -> Iterator["Cluster"]:
         ) from None
     if not address.strip():
         raise ClusterError("The scheduler's address is empty. It looks like tcp://HOST:8786.")
-    patience = _patience()
+    patience = setting("AUDITOR_CLUSTER_WAIT", "seconds") or _DEFAULT_PATIENCE
     try:
         with warnings.catch_warnings(action="ignore"):  # Versions that matter are checked below.
             client = Client(address, timeout=patience, set_as_default=False, name=PRODUCT)
@@ -168,11 +167,3 @@ class Cluster:
 
 async def _fetch(future: Any) -> Any:
     return await future
-
-
-def _patience() -> float:
-    text = os.environ.get("AUDITOR_CLUSTER_WAIT") or _DEFAULT_PATIENCE
-    with suppress(ValueError):
-        if 0 < (seconds := float(text)) < math.inf:
-            return seconds
-    raise SpecError(f"AUDITOR_CLUSTER_WAIT is '{text}', not a number of seconds.")
