@@ -1,5 +1,6 @@
 """Arrays stored as raw bytes behind a header: npy, the members of an npz, and IDX."""
 
+import io
 import struct
 import tokenize
 import zipfile
@@ -8,15 +9,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from auditor.data.columns import Column, require_plain
+from auditor import limits
+from auditor.data.columns import Column, require_bounded, require_plain
 from auditor.data.cursors import Blocks, WalkedColumn
-from auditor.data.files import is_gzipped, open_bytes, reading
+from auditor.data.files import is_gzipped, open_bytes, reading, require_small_unpacked
 from auditor.errors import DataError
 from auditor.values import Array
+
+Header: TypeAlias = tuple[tuple[int, ...], bool, np.dtype[Any]]
+"""An array's shape, whether it is in Fortran order, and its type."""
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BLOCK_BYTES = 2**20
@@ -79,7 +84,7 @@ class BinaryColumn(WalkedColumn):
 def open_npy(path: Path) -> Column | Array:
     """A column, or the value itself if the array has no axes."""
     with reading(path), open_bytes(path) as stream:
-        shape, fortran, dtype = _npy_header(stream, str(path))
+        shape, fortran, dtype = _data_header(stream, str(path))
         if not shape:
             return _scalar(stream, dtype)
         return _whole_file(path, stream, shape, dtype, fortran)
@@ -97,17 +102,20 @@ def open_member(path: Path, name: str) -> Column | Array:
     origin = f"{path}, array {name}"
     with reading(origin), zipfile.ZipFile(path) as archive:
         info = archive.getinfo(f"{name}.npy")
+        require_small_unpacked([info], min(info.compress_size, path.stat().st_size), origin)
+        stored = info.compress_type == zipfile.ZIP_STORED
         try:
             stream = archive.open(info)
-        except RuntimeError as error:  # encrypted, or compressed by an unknown method
+        except RuntimeError as error:  # encrypted
             raise DataError(f"{origin} cannot be read: {error}") from None
         with stream:
-            shape, fortran, dtype = _npy_header(stream, origin)
+            shape, fortran, dtype = _data_header(stream, origin)
             if not shape:
                 return _scalar(stream, dtype)
             offset = stream.tell()
-        _require_size(origin, info.file_size - offset, prod(shape) * dtype.itemsize)
-        stored = info.compress_type == zipfile.ZIP_STORED
+            _require_size(origin, info.file_size - offset, prod(shape) * dtype.itemsize)
+            while stored and stream.read(_BLOCK_BYTES):
+                pass  # Its rows are read from the file itself, so this is the only checksum test.
         member, start = (None, _member_start(path, info)) if stored else (info.filename, 0)
     fortran = fortran and len(shape) > 1
     return BinaryColumn(
@@ -126,24 +134,40 @@ def _whole_file(
     path: Path, stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any], fortran: bool
 ) -> Column:
     offset, size, gzipped = stream.tell(), prod(shape) * dtype.itemsize, is_gzipped(path)
+    require_bounded(shape, dtype, str(path))
+    if gzipped:
+        limits.unpacked(path.stat().st_size).require(size, path, DataError)
     # Finding a gzip file's end means unzipping it all, which its trailer usually spares us.
     if not gzipped or _gzip_trailer(path) != (offset + size) % 2**32:
-        _require_size(str(path), stream.seek(0, 2) - offset, size)
+        end = stream.seek(offset + size + 1) if gzipped else stream.seek(0, 2)
+        _require_size(str(path), end - offset, size)
     fortran = fortran and len(shape) > 1
     return BinaryColumn(
         str(path), shape[0], shape[1:], dtype, path, None, offset, not gzipped, fortran
     )
 
 
-def _npy_header(stream: IO[bytes], origin: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def npy_header(stream: IO[bytes]) -> Header:
+    """Raises EOFError if it is damaged."""
     npy = np.lib.format
     try:
         old = npy.read_magic(stream) == (1, 0)
-        header = npy.read_array_header_1_0(stream) if old else npy.read_array_header_2_0(stream)
+        # NumPy would read a length of up to 4 GB before it refused it.
+        length = _exactly(stream, 2 if old else 4)
+        text = io.BytesIO(length + stream.read(min(int.from_bytes(length, "little"), 2**16)))
+        header = npy.read_array_header_1_0(text) if old else npy.read_array_header_2_0(text)
     except (ValueError, SyntaxError, tokenize.TokenError):
         raise EOFError("its header cannot be read") from None
-    require_plain(header[2], origin)
+    if min(header[0], default=0) < 0 or not header[2].itemsize:
+        raise EOFError("its header cannot be read")
     return header
+
+
+def _data_header(stream: IO[bytes], origin: str) -> Header:
+    shape, fortran, dtype = npy_header(stream)
+    require_plain(dtype, origin)
+    require_bounded(shape, dtype, origin)
+    return shape, fortran, dtype
 
 
 def _scalar(stream: IO[bytes], dtype: np.dtype[Any]) -> Array:
@@ -158,9 +182,13 @@ def _exactly(stream: IO[bytes], size: int) -> bytes:
 
 
 def _require_size(origin: str, found: int, promised: int) -> None:
-    if found != promised:
-        fault = "is truncated" if found < promised else "holds more than one array, or is damaged"
-        raise DataError(f"{origin} {fault}: it has {found:,} bytes of data, not {promised:,}")
+    if found < promised:
+        raise DataError(f"{origin} is truncated: it has {found:,} bytes of data, not {promised:,}")
+    if found > promised:
+        raise DataError(
+            f"{origin} holds more than one array, or is damaged: it goes on after its "
+            f"{promised:,} bytes of data"
+        )
 
 
 def _gzip_trailer(path: Path) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from auditor import limits
 from auditor.errors import DataError
 from auditor.report import Finding
 from auditor.values import Array
@@ -16,6 +17,8 @@ from auditor.values import Array
 ENCODED = np.dtype(object)
 """The type of a column of images that are still encoded: each row is a path, or a file's bytes."""
 TEXT = np.dtype(str)
+UNPADDED = np.dtypes.StringDType()
+"""For text that is read: `str` would make every cell as long as the longest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,9 @@ class Column(ABC):
     shape: tuple[int, ...]
     """One row's."""
     dtype: np.dtype[Any]
+
+    def __post_init__(self) -> None:
+        require_bounded((self.count, *self.shape), self.dtype, self.origin)
 
     @abstractmethod
     def take(self, rows: Array) -> Array:
@@ -117,6 +123,12 @@ def in_memory(values: Array, origin: str) -> Column:
     if values.ndim == 0:
         raise DataError(f"{origin} is a single value, but needs one for each row")
     return MemoryColumn(origin, len(values), values.shape[1:], values.dtype, values)
+
+
+def require_bounded(shape: tuple[int, ...], dtype: np.dtype[Any], origin: str) -> None:
+    limits.AXES.require(len(shape), origin, DataError)
+    limits.ROWS.require(prod(shape[:1]), origin, DataError)
+    limits.ROW_BYTES.require(prod(shape[1:]) * dtype.itemsize, origin, DataError)
 
 
 def require_plain(dtype: np.dtype[Any], origin: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from auditor import limits
 from auditor.data.files import locate, reading
 from auditor.data.preprocess import Preprocess, Size
 from auditor.errors import SpecError
@@ -69,9 +70,11 @@ def resolve_config(preprocess: Preprocess, base: Path) -> Preprocess:
 
 def _load(path: Path) -> dict[str, Any]:
     with reading(path):
-        text = path.read_bytes()
+        text = limits.JSON_BYTES.read(path, SpecError)
     try:
         config = json.loads(text)
+    except RecursionError:
+        raise SpecError(limits.JSON_DEPTH.message(path)) from None
     except ValueError as error:
         raise SpecError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(config, dict):

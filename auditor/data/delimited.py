@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from auditor.data import numerals
-from auditor.data.columns import TEXT, Column, NamedColumn, NumeralColumn
+from auditor.data.columns import TEXT, UNPADDED, Column, NamedColumn, NumeralColumn
 from auditor.data.cursors import Blocks, WalkedColumn
 from auditor.data.dialect import Dialect, detect
 from auditor.data.labels import index_text
@@ -109,7 +109,7 @@ class _Cells(WalkedColumn):
     def pick(self, block: list[list[str]], positions: Array, rows: Array) -> Array:
         cells = [block[at][index] for at in positions.tolist() for index in self.indices]
         if self.dtype == TEXT:
-            return np.array(cells, str)
+            return np.array(cells, UNPADDED)
         return self._numbers(cells, rows).reshape(len(rows), -1)
 
     def _numbers(self, cells: list[str], rows: Array) -> Array:

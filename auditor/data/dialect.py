@@ -4,14 +4,15 @@ import codecs
 import csv
 import io
 from collections import Counter
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import TextIO, TypeAlias
 
-from auditor.data.files import first_bytes, open_bytes, reading
+from auditor import limits
+from auditor.data.files import first_bytes, open_bytes, reading, require_small_unzipped
 from auditor.data.numerals import is_number, is_word
 from auditor.data.source import Source
 from auditor.data.tables import FILE_COLUMNS, LABEL_COLUMNS, is_image_name
@@ -31,6 +32,31 @@ _MARKS = (
 )
 
 
+class _LongCellError(DataError):
+    pass
+
+
+@dataclass
+class _Lines:
+    """A file's lines, read no further than one row may be long. Quotes let a row span several."""
+
+    text: TextIO
+    path: Path
+    first: int = 1
+    """The line on which the current row starts."""
+    characters: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.path}, line {self.first}"
+
+    def __iter__(self) -> Iterator[str]:
+        limit = limits.LINE_CHARACTERS
+        while line := self.text.readline(limit.most + 1):
+            self.characters += len(line)
+            limit.require(self.characters, self, DataError)
+            yield line.rstrip(" \r\n\x1a") + "\n"
+
+
 @dataclass(frozen=True)
 class Dialect:
     path: Path
@@ -44,19 +70,18 @@ class Dialect:
     def records(self, *, strict: bool = True) -> Generator[Record, None, None]:
         """Every row of the file that is not blank."""
         with reading(self.path), open_bytes(self.path) as stream:
-            text = io.TextIOWrapper(stream, self.encoding, newline="")
-            lines = (line.rstrip(" \r\n\x1a") + "\n" for line in text)
+            lines = _Lines(io.TextIOWrapper(stream, self.encoding, newline=""), self.path)
             rows = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
-            line = 1
             try:
                 for cells in rows:
+                    limits.COLUMNS.require(len(cells), lines, DataError)
                     if any(map(str.strip, cells)):
-                        yield line, cells
-                    line = rows.line_num + 1
+                        yield lines.first, cells
+                    lines.first, lines.characters = rows.line_num + 1, 0
             except csv.Error as error:
-                raise DataError(
-                    f"{self.path}, line {line} is not valid CSV ({error}); check its quotes"
-                ) from None
+                if "field limit" in str(error):
+                    raise _LongCellError(limits.CELL_CHARACTERS.message(lines)) from None
+                raise DataError(f"{lines} is not valid CSV ({error}); check its quotes") from None
             except UnicodeError:
                 raise DataError(f"{self.path} is not valid text; save it as UTF-8") from None
 
@@ -66,6 +91,7 @@ class Dialect:
 
 
 def detect(path: Path, source: Source) -> Dialect:
+    require_small_unzipped(path)
     dialect = Dialect(path, _encoding(path), source.delimiter or "")
     if source.delimiter is None:
         dialect = _with_delimiter(dialect)
@@ -114,11 +140,11 @@ def _decodes(path: Path, encoding: str) -> bool:
 
 def _with_delimiter(dialect: Dialect) -> Dialect:
     options = [replace(dialect, delimiter=mark) for mark in _DELIMITERS]
-    scores = [_regularity(_sample(option)) for option in options]
+    scores = [_regularity(_trial(option)) for option in options]
     if max(scores) > 0:
         return options[scores.index(max(scores))]
     spaced = replace(dialect, delimiter=" ")
-    sample = _sample(spaced)
+    sample = _trial(spaced)
     numbers = sample and any(map(is_number, sample[-1][1]))
     return spaced if numbers and _regularity(sample) > 0.5 else options[-1]
 
@@ -126,6 +152,14 @@ def _with_delimiter(dialect: Dialect) -> Dialect:
 def _sample(dialect: Dialect) -> list[Record]:
     with closing(dialect.records(strict=False)) as records:
         return list(islice(records, _RECORDS_SAMPLED))
+
+
+def _trial(dialect: Dialect) -> list[Record]:
+    """With the wrong delimiter, a wide row is one cell that is too long."""
+    try:
+        return _sample(dialect)
+    except _LongCellError:
+        return []
 
 
 def _regularity(sample: Sequence[Record]) -> float:

@@ -1,20 +1,27 @@
 """Finding and opening data files, with one clear message for each way that goes wrong."""
 
 import gzip
+import os
+import stat
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
+from auditor import limits
 from auditor.errors import DataError
+
+_GZIP_RATIO = 1032
+"""The most that deflate can compress."""
 
 
 def find(name: str | Path, *folders: Path) -> Path | None:
     """The file or folder of this name in the first of the folders that has one."""
     with reading(name):
-        paths = (folder / Path(name).expanduser() for folder in folders)
+        # Not Path.expanduser, which fails for a name such as ~draft.png.
+        paths = (folder / os.path.expanduser(name) for folder in folders)  # noqa: PTH111
         return next((path.absolute() for path in paths if path.exists()), None)
 
 
@@ -47,12 +54,36 @@ def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if is_gzipped(path) else path.open("rb")
 
 
+def require_small_unzipped(path: Path) -> None:
+    """For a gzip file whose content does not state its size."""
+    with reading(path):
+        limit = limits.unpacked(path.stat().st_size)
+        if is_gzipped(path) and path.stat().st_size * _GZIP_RATIO > limit.most:
+            with open_bytes(path) as stream:
+                while stream.read(2**20):
+                    limit.require(stream.tell(), path, DataError)
+
+
+def require_small_unpacked(members: Sequence[zipfile.ZipInfo], packed: int, origin: str) -> None:
+    """Python stops at a member's stated size, but only deflated ones are unpacked in steps."""
+    if any(one.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for one in members):
+        raise DataError(f"{origin} is damaged, or compressed in a way that NumPy never writes")
+    limits.unpacked(packed).require(sum(one.file_size for one in members), origin, DataError)
+
+
 def first_bytes(path: Path) -> bytes:
     """Enough of the content to tell its format. Refuses files that hold no data."""
+    require_regular(path)
     with reading(path), open_bytes(path) as stream:
         head = stream.read(512)
     refuse_placeholder(head, str(path))
     return head
+
+
+def require_regular(path: Path) -> None:
+    with reading(path):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise DataError(f"{path} is a pipe or a device; save the data to a file")
 
 
 def refuse_placeholder(head: bytes, origin: str) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from auditor import limits
 from auditor.data.columns import ENCODED, Column, Dataset, NamedColumn, listing
 from auditor.data.delimited import DelimitedTable, open_delimited
 from auditor.data.files import find, reading
@@ -141,11 +142,18 @@ def _walk(folder: Path) -> tuple[list[str], list[str]]:
     """The images and the other files below a folder, in torchvision's order. None is hidden."""
     images: list[str] = []
     strays: list[str] = []
+    visited: dict[Path, str] = {}
 
     def visit(prefix: str, ancestors: tuple[Path, ...]) -> None:
         place = (folder / prefix).resolve()
         if place in ancestors:
             return
+        limits.FOLDER_DEPTH.require(len(ancestors), folder, DataError)
+        if (earlier := visited.setdefault(place, prefix)) != prefix:
+            raise DataError(
+                f"{earlier} and {prefix} in {folder} are one folder, whose images would count "
+                "twice; remove the link"
+            )
         entries = _entries(place)
         for entry in (entry for entry in entries if not entry.is_dir()):
             (images if is_image_name(entry.name) else strays).append(prefix + entry.name)

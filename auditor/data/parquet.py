@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from auditor.data.columns import ENCODED, TEXT, Column
+from auditor import limits
+from auditor.data.columns import ENCODED, TEXT, UNPADDED, Column
 from auditor.data.cursors import Blocks, WalkedColumn
 from auditor.data.tables import Table
 from auditor.errors import DataError, SpecError
@@ -37,13 +38,13 @@ class ParquetTable(Table):
             first = next(file.iter_batches(1, columns=list(names), use_threads=False))
             parts = [_values(first[name], name, self.origin, np.zeros(1, int)) for name in names]
         for name, part in zip(names, parts, strict=True):
-            if len(parts) > 1 and (part.dtype.kind == "U" or part.ndim > 2):
+            if len(parts) > 1 and (part.dtype == UNPADDED or part.ndim > 2):
                 raise SpecError(
                     f"the column {name!r} of {self.origin} is not a number that can stand beside "
                     "the others; choose the features with `inputs`, `labels` or `ignore`"
                 )
         row = _joined(parts)
-        dtype = TEXT if row.dtype.kind == "U" else row.dtype
+        dtype = TEXT if row.dtype == UNPADDED else row.dtype
         return _Fields(self.origin, self.count, row.shape[1:], dtype, self.path, names)
 
     def labels(self, indices: Sequence[int], class_names: Sequence[str] | None) -> Column:
@@ -70,6 +71,7 @@ class ParquetTable(Table):
 def open_parquet(path: Path) -> ParquetTable:
     with _opened(path) as file:
         schema, count = file.schema_arrow, file.metadata.num_rows
+        _require_bounded(file.metadata, path)
     if count == 0:
         raise DataError(f"{path} has no rows")
     return ParquetTable(
@@ -144,6 +146,16 @@ def _opened(path: Path) -> Iterator[Any]:
         raise DataError(f"{path} is truncated or damaged, or cannot be read: {cause}") from None
 
 
+def _require_bounded(metadata: Any, path: Path) -> None:
+    """A run of equal values takes no room even when unpacked, so each counts as a byte."""
+    limits.ROWS.require(metadata.num_rows, path, DataError)
+    limits.COLUMNS.require(metadata.num_columns, path, DataError)
+    groups = (metadata.row_group(at) for at in range(metadata.num_row_groups))
+    chunks = (group.column(at) for group in groups for at in range(group.num_columns))
+    size = sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks)
+    limits.unpacked(path.stat().st_size).require(size, path, DataError)
+
+
 def _values(column: Any, name: str, origin: str, rows: Array) -> Array:
     """An Arrow column of numbers, text or nested lists as `[len(rows), ...]`."""
     import pyarrow as pa
@@ -180,7 +192,7 @@ def _flat(column: Any, name: str, origin: str) -> Array:
     kind = column.type
     values: Array = column.to_numpy(zero_copy_only=False)
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        return values.astype(str)
+        return values.astype(UNPADDED)
     if types.is_decimal(kind):
         return values.astype(np.float64)
     if values.dtype.kind not in "biuf":

@@ -2,42 +2,69 @@
 
 import io
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from auditor.data.files import reading, refuse_placeholder
+from auditor import limits
+from auditor.data.files import reading, refuse_placeholder, require_regular
 from auditor.data.preprocess import Preprocess, Size
 from auditor.errors import DataError
 from auditor.values import Array
 
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
+
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 # Pillow would hand some other formats, such as EPS, to outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_BY_WAY_OF = {"P": "RGBA", "LAB": "RGB"}
+_TIFF_BITS, _TIFF_PHOTOMETRIC = 258, 262
 
 
 def decode(encoded: Path | bytes, channels: int, name: str) -> Array:
     """An upright 8-bit image. Transparency is dropped, as torchvision and transformers do."""
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import Image, UnidentifiedImageError
 
-    with reading(name):
-        data = encoded if isinstance(encoded, bytes) else encoded.read_bytes()
-    refuse_placeholder(data[:512], name)
-    try:
-        with Image.open(io.BytesIO(data), formats=_FORMATS) as stored:
-            image = ImageOps.exif_transpose(stored)
-            if image.mode.startswith("I;16") or (image.mode, stored.format) == ("I", "PPM"):
-                # Pillow's own conversion clips at 255, which would turn the picture white.
-                image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
-            if image.mode in ("I", "F"):
-                raise ValueError("its 32-bit pixels have no known range")
-            if image.mode == "P":
-                image = image.convert("RGBA")
-            pixels = np.asarray(image.convert(MODES[channels]))
-    except Exception as error:  # Pillow's decoders raise nearly every kind on damaged files.
-        unknown = isinstance(error, UnidentifiedImageError)
-        cause = f"it is damaged, or not one of {', '.join(_FORMATS)}" if unknown else error
-        raise DataError(f"{name} is not a readable image: {cause}; replace or remove it") from None
+    if isinstance(encoded, Path):
+        require_regular(encoded)
+    with (
+        reading(name),
+        io.BytesIO(encoded) if isinstance(encoded, bytes) else encoded.open("rb") as file,
+    ):
+        refuse_placeholder(file.read(512), name)
+        try:
+            with Image.open(file, formats=_FORMATS) as stored:
+                limits.IMAGE_PIXELS.require(stored.width * stored.height, name, DataError)
+                pixels = np.asarray(_eight_bit(stored).convert(MODES[channels]))
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+            raise DataError(limits.IMAGE_PIXELS.message(name)) from None
+        except DataError:
+            raise
+        except Exception as error:  # Pillow's decoders raise nearly every kind on damaged files.
+            unknown = isinstance(error, UnidentifiedImageError)
+            cause = f"it is damaged, or not one of {', '.join(_FORMATS)}" if unknown else error
+            raise DataError(
+                f"{name} is not a readable image: {cause}; replace or remove it"
+            ) from None
     return pixels.reshape(*pixels.shape[:2], channels)
+
+
+def _eight_bit(stored: "Picture") -> "Picture":
+    """Upright, and in a mode that Pillow converts to any of `MODES`."""
+    from PIL import Image, ImageOps
+
+    image = ImageOps.exif_transpose(stored)
+    if image.mode.startswith("I;16") or (image.mode, stored.format) == ("I", "PPM"):
+        # Pillow's own conversion clips at 255, which would turn the picture white. It also leaves
+        # a TIFF's 12-bit pixels unscaled, and its deep white-is-zero pixels as a negative.
+        tags = getattr(stored, "tag_v2", {})
+        shades = np.asarray(image) / (2 ** tags.get(_TIFF_BITS, (16,))[0] - 1)
+        shades = 1 - shades if tags.get(_TIFF_PHOTOMETRIC) == 0 else shades
+        return Image.fromarray(np.rint(255 * shades).astype(np.uint8))
+    if image.mode in ("I", "F"):
+        raise ValueError("its signed or 32-bit pixels have no known range")
+    return image.convert(_BY_WAY_OF[image.mode]) if image.mode in _BY_WAY_OF else image
 
 
 def pair(size: Size) -> tuple[int, int]:
@@ -50,11 +77,16 @@ def final_size(size: tuple[int, int], preprocess: Preprocess) -> tuple[int, int]
 
 def resize_and_crop(image: Array, preprocess: Preprocess) -> Array:
     size = _resized((image.shape[0], image.shape[1]), preprocess.resize)
+    for height, width in (size, pair(preprocess.crop or 1)):
+        subject = f"An image of {image.shape[0]}×{image.shape[1]} pixels, made {height}×{width},"
+        limits.IMAGE_PIXELS.require(height * width, subject, DataError)
     if size != image.shape[:2]:
         image = _resize(image, size, preprocess.interpolation)
     if preprocess.crop:
-        for axis, length in enumerate(pair(preprocess.crop)):
-            image = _crop(image, axis, length, preprocess.crop_rounding)
+        lengths = pair(preprocess.crop)
+        # Cutting comes before padding, or a thin image would swell on the way.
+        for axis in (0, 1) if lengths[0] <= size[0] else (1, 0):
+            image = _crop(image, axis, lengths[axis], preprocess.crop_rounding)
     return image
 
 

@@ -11,6 +11,7 @@ from auditor.data.pixels import pair
 from auditor.data.preprocess import Preprocess
 from auditor.data.shapes import Declared
 from auditor.errors import SpecError
+from auditor.graph.extent import require_bounded_input
 from auditor.graph.inputs import Input, Slot
 from auditor.values import Array
 
@@ -42,6 +43,7 @@ def placeholder_slots(
                 guessed |= guess
             guessed |= shapes.fixed(row) is None
             slots.append(Slot(model_input, _filled(row, _GUESSED_LENGTH), axis))
+            require_bounded_input(model_input, (slots[-1].fixed_batch or 1, *slots[-1].row_shape))
     return tuple(sorted(slots, key=lambda slot: inputs.index(slot.input))), constants, guessed
 
 

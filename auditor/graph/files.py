@@ -6,6 +6,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from auditor import limits
 from auditor.errors import ModelError
 
 _IMPOSTORS = {
@@ -29,7 +30,9 @@ def read_proto(path: Path) -> tuple[onnx.ModelProto, str]:
     proto = onnx.ModelProto()
     try:
         proto.ParseFromString(content)
-    except DecodeError:
+    except DecodeError as error:
+        if "depth" in str(error).lower():  # Protobuf gives up at about twice our limit.
+            raise ModelError(limits.SUBGRAPH_DEPTH.message(f"The model {path}")) from None
         raise ModelError(f"The model file {path} is truncated, damaged or not ONNX.") from None
     if not proto.graph.output:
         raise ModelError(f"The model file {path} has no graph: it is truncated or not ONNX.")
@@ -48,6 +51,6 @@ def _read(path: Path) -> bytes:
             raise ModelError(f"The model file {path} does not exist.")
         if not path.is_file():
             raise ModelError(f"The model path {path} is not a file. Name the .onnx file itself.")
-        return path.read_bytes()
+        return limits.MODEL_BYTES.read(path, ModelError)
     except OSError as error:
         raise ModelError(f"The model file {path} cannot be read: {error.strerror}.") from None

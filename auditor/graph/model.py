@@ -12,6 +12,7 @@ from auditor.errors import ModelError
 from auditor.graph.activations import Activation, find_activations
 from auditor.graph.classes import class_labels, unzip_maps
 from auditor.graph.constants import Constants
+from auditor.graph.extent import require_bounded, require_bounded_fills, require_bounded_input
 from auditor.graph.external import ExternalData, confine
 from auditor.graph.files import read_proto
 from auditor.graph.inputs import Input
@@ -95,17 +96,23 @@ class Model:
 
 def load(path: Path) -> Model:
     proto, sha256 = read_proto(path)
+    require_bounded(proto, f"The model {path}")
     external = confine(proto, path)
     try:
         classes = class_labels(proto)
         unzip_maps(proto)
-        normalised = normalise(proto)
+        model = Model(path, sha256, proto, normalise(proto), external, classes)
+        require_bounded_fills(model.graph, model.constants)
+    except (ModelError, MemoryError):
+        raise
     except Exception as error:  # onnx-ir wraps whatever a malformed graph provokes.
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
         raise ModelError(f"The graph in {path} is malformed: {cause}") from error
-    return Model(path, sha256, proto, normalised, external, classes)
+    for declared in model.inputs:
+        require_bounded_input(declared, declared.shape or ())
+    return model
 
 
 def _declared(value: onnx.ValueInfoProto) -> Input:

@@ -5,21 +5,28 @@ are split, nodes are sorted, and no intermediate tensor declares a shape. The op
 model's own, because the version converter breaks real files.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
+from auditor.graph.functions import inline, opsets, subgraphs
 from auditor.graph.unfuse import unfuse
 
 
 def normalise(proto: onnx.ModelProto) -> ir.Model:
     """A normalised model that shares its weights with `proto`, whose meaning is unchanged."""
     _densify(proto.graph)
+    for function in proto.functions:
+        _densify_within(function.node)
     model = _deserialise(proto)
+    model.opset_imports.clear()
+    model.opset_imports.update(opsets(proto.opset_import))
     model.ir_version = max(model.ir_version, 4)  # Before 4, every initializer is also an input.
     passes.TopologicalSortPass()(model)
-    passes.InlinePass()(model)
+    inline(model)
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     passes.RemoveInitializersFromInputsPass()(model)
     unfuse(model)
@@ -53,16 +60,33 @@ def _has_map(declared: onnx.TypeProto) -> bool:
 
 
 def _densify(graph: onnx.GraphProto) -> None:
-    """onnx-ir drops sparse initializers. The runtime makes them dense too."""
-    for sparse in graph.sparse_initializer:
-        if onnx.TensorProto.EXTERNAL in (sparse.values.data_location, sparse.indices.data_location):
-            raise ValueError(f"the sparse tensor '{sparse.values.name}' is stored externally")
-        values = onnx.numpy_helper.to_array(sparse.values)
-        indices = onnx.numpy_helper.to_array(sparse.indices)
-        dense = np.zeros(tuple(sparse.dims), values.dtype)
-        if indices.ndim == 1:
-            dense.flat[indices] = values
-        else:
-            dense[tuple(indices.T)] = values
-        graph.initializer.append(onnx.numpy_helper.from_array(dense, sparse.values.name))
+    """onnx-ir has no sparse tensors. The runtime makes them dense too."""
+    graph.initializer.extend(map(_dense, graph.sparse_initializer))
     del graph.sparse_initializer[:]
+    _densify_within(graph.node)
+
+
+def _densify_within(nodes: Iterable[onnx.NodeProto]) -> None:
+    for node in nodes:
+        for attribute in node.attribute if node.op_type == "Constant" else ():
+            if attribute.HasField("sparse_tensor"):
+                dense = onnx.helper.make_attribute("value", _dense(attribute.sparse_tensor))
+                attribute.CopyFrom(dense)
+        for graph in subgraphs(node):
+            _densify(graph)
+
+
+def _dense(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
+    name = sparse.values.name
+    if onnx.TensorProto.EXTERNAL in (sparse.values.data_location, sparse.indices.data_location):
+        raise ValueError(f"the sparse tensor '{name}' is stored externally")
+    values = onnx.numpy_helper.to_array(sparse.values)
+    indices = onnx.numpy_helper.to_array(sparse.indices)
+    # NumPy would count a negative index from the end, and repeat too few values.
+    if indices.min(initial=0) < 0 or values.shape != indices.shape[:1]:
+        raise ValueError(f"the sparse tensor '{name}' has invalid indices")
+    dense = np.zeros(tuple(sparse.dims), values.dtype)
+    if indices.ndim > 1:
+        indices = np.ravel_multi_index(tuple(indices.T), dense.shape)
+    dense.flat[indices] = values
+    return onnx.numpy_helper.from_array(dense, name)

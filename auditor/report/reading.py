@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from auditor import limits
 from auditor.errors import ReportError
 from auditor.report.document import Report
 
@@ -34,12 +35,14 @@ def _read_json(path: Path) -> Any:
     if path.is_dir():
         raise ReportError(f"{path} is a folder. Name the report itself: {path / 'report.json'}.")
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(limits.JSON_BYTES.read(path, ReportError))
     except FileNotFoundError:
         raise ReportError(f"The report {path} does not exist.") from None
     except OSError as error:
         raise ReportError(f"The report {path} cannot be read: {error.strerror}.") from None
-    except (ValueError, RecursionError):
+    except RecursionError:
+        raise ReportError(limits.JSON_DEPTH.message(path)) from None
+    except ValueError:
         raise ReportError(
             f"{path} is not valid JSON: it is damaged, or it is not the report.json of a run."
         ) from None

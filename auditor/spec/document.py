@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from auditor import limits
 from auditor.errors import SpecError
 
 Location = tuple[str | int, ...]
@@ -19,8 +20,6 @@ Location = tuple[str | int, ...]
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30})")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
-_MOST_VALUES = 1_000_000  # Aliases can multiply a small file without bound.
-_DEEPEST = 32
 
 
 @dataclass
@@ -42,7 +41,7 @@ class Document:
 
 def read_document(path: Path) -> Document:
     try:
-        content = path.read_bytes()
+        content = limits.SPEC_BYTES.read(path, SpecError)
     except FileNotFoundError:
         raise SpecError(f"The spec file {path} does not exist.") from None
     except OSError as error:
@@ -53,15 +52,40 @@ def read_document(path: Path) -> Document:
 def parse_document(text: str, source: str) -> Document:
     document = Document(source=source)
     try:
-        node = yaml.compose(text, yaml.SafeLoader)
+        node = _Composer(text, source).get_single_node()
     except yaml.MarkedYAMLError as error:
         raise SpecError(_syntax_message(error, text, source)) from None
     except yaml.YAMLError as error:
         raise SpecError(f"{source} is not YAML text: {str(error).splitlines()[0]}.") from None
-    except RecursionError:
-        raise SpecError(f"{source} is nested more than {_DEEPEST} levels deep.") from None
+    except (ValueError, OverflowError):  # PyYAML hands an escape's number to chr() unchecked.
+        raise SpecError(f"{source} is not YAML text: a number in it is out of range.") from None
     document.values = None if node is None else _value(node, (), document)
     return document
+
+
+class _Composer(yaml.SafeLoader):
+    """Stops at a limit. An alias counts as all that it stands for, before anything is copied."""
+
+    def __init__(self, text: str, source: str) -> None:
+        super().__init__(text)
+        self._source = source
+        self._depth = self._values = self._characters = 0
+        self._sizes: dict[yaml.Node, tuple[int, int]] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        values, characters = self._values, self._characters
+        self._depth += 1
+        limits.SPEC_DEPTH.require(self._depth, self._source, SpecError)
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if node not in self._sizes:
+            text = len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+            self._sizes[node] = self._values - values + 1, self._characters - characters + text
+        self._values = values + self._sizes[node][0]
+        self._characters = characters + self._sizes[node][1]
+        limits.SPEC_VALUES.require(self._values, self._source, SpecError)
+        limits.SPEC_BYTES.require(self._characters, self._source, SpecError)
+        return node
 
 
 def _decoded(content: bytes, path: Path) -> str:
@@ -95,10 +119,9 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
 
 def _value(node: yaml.Node, location: Location, document: Document) -> Any:
     document.lines.setdefault(location, node.start_mark.line + 1)
-    if len(location) > _DEEPEST:
-        raise SpecError(f"{document.source} is nested more than {_DEEPEST} levels deep.")
-    if len(document.lines) > _MOST_VALUES:
-        raise SpecError(f"{document.source} expands to more than {_MOST_VALUES:,} values.")
+    # Aliases nest without brackets, and one inside its own anchor has no size to count.
+    limits.SPEC_DEPTH.require(len(location), document.source, SpecError)
+    limits.SPEC_VALUES.require(len(document.lines), document.source, SpecError)
     if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
         raise SpecError(f"{document.where(location)}: the tag {node.tag} is not supported.")
     if isinstance(node, yaml.SequenceNode):

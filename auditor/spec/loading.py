@@ -1,5 +1,6 @@
 """From a file, a mapping or a bare model, plus any overrides, to a validated spec."""
 
+import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from auditor import limits
 from auditor.checks import DEFAULT_TAGS
 from auditor.errors import SpecError
 from auditor.spec.document import Document, Location, parse_document, read_document
@@ -65,7 +67,7 @@ def spec_title(path: Path) -> str:
 def _name_line(path: Path) -> Any:
     """The `name` line alone, from a file that is not valid as a whole."""
     try:
-        lines = path.read_text("utf-8-sig", "replace").splitlines()
+        lines = limits.SPEC_BYTES.read(path, SpecError).decode("utf-8-sig", "replace").splitlines()
         line = next((line for line in lines if line.startswith("name:")), "")
         return parse_document(line, str(path)).values
     except (OSError, SpecError):
@@ -145,12 +147,16 @@ def _assign(document: Document, location: Location, value: Any, origin: str) -> 
             child = {"path": child}
         holder[key] = child
         holder = child
-    document.origins[tuple(int(p) if str(p).isdigit() else p for p in location)] = origin
+    document.origins[tuple(int(p) if _is_index(p) else p for p in location)] = origin
+
+
+def _is_index(part: str | int) -> bool:
+    return re.fullmatch(r"[0-9]{1,9}", str(part)) is not None
 
 
 def _key_in(holder: Any, part: str | int, origin: str) -> Any:
     if isinstance(holder, dict):
         return part
-    if isinstance(holder, list) and str(part).isdigit() and int(part) < len(holder):
+    if isinstance(holder, list) and _is_index(part) and int(part) < len(holder):
         return int(part)
     raise SpecError(f"{origin}: there is no '{part}' at that place in the spec.")

@@ -11,6 +11,7 @@ from auditor.checks import BY_TAG
 from auditor.spec.document import Document, Location
 
 _MOST_SHOWN = 5
+_LONGEST = 600
 _MAPPING = "must be a mapping of keys to values"
 _WORDING = {
     "missing": "is missing",
@@ -31,7 +32,7 @@ class MistakeError(ValueError):
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
-    nearest = get_close_matches(name.lower(), list(valid), n=1, cutoff=0)
+    nearest = get_close_matches(name[:_LONGEST].lower(), list(valid), n=1, cutoff=0)
     return f"The nearest valid name is '{nearest[0]}'." if nearest else ""
 
 
@@ -43,8 +44,12 @@ def explain(error: ValidationError, model: type[BaseModel], document: Document) 
     messages: dict[Location, str] = {}
     for detail in details:
         location, text = _describe(detail, model)
+        if len(text) > _LONGEST:  # It quotes a value, and the remedy comes last.
+            text = f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
         messages.setdefault(location, f"{document.where(location)}: {text.rstrip('.')}.")
-    return "\n".join(list(messages.values())[:_MOST_SHOWN])
+        if len(messages) == _MOST_SHOWN:
+            break
+    return "\n".join(messages.values())
 
 
 def _describe(detail: ErrorDetails, model: type[BaseModel]) -> tuple[Location, str]:

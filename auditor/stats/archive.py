@@ -1,5 +1,6 @@
 """An npz file that starts with a JSON manifest. Profiles and cache entries are such files."""
 
+import math
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from auditor.data.binary import npy_header
 from auditor.values import Array
 
 DAMAGE = (
@@ -40,5 +42,11 @@ def _array(archive: zipfile.ZipFile, name: str) -> Array:
     with archive.open(name) as member:
         while member.read(2**22):
             pass
+        size = member.tell()
     with archive.open(name) as member:
+        # NumPy reserves what the header declares before it reads any of it.
+        shape, _, dtype = npy_header(member)
+        if member.tell() + math.prod(shape) * dtype.itemsize != size:
+            raise ValueError(name)
+        member.seek(0)
         return np.asarray(np.lib.format.read_array(member, allow_pickle=False))

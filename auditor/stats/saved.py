@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, JsonValue
 
-from auditor.data.files import reading
+from auditor import limits
+from auditor.data.files import reading, require_small_unpacked
 from auditor.data.saved import Description
 from auditor.errors import DataError, NotApplicableError
 from auditor.stats.archive import DAMAGE, read_arrays, write_archive
@@ -92,6 +93,7 @@ def read_profile(path: Path) -> Profile:
     with reading(path):
         try:
             with zipfile.ZipFile(path) as archive:
+                require_small_unpacked(archive.infolist(), path.stat().st_size, str(path))
                 manifest = _manifest(archive, path)
                 arrays = read_arrays(archive, _MANIFEST)
             states = dict(_known(manifest.states, arrays))
@@ -104,13 +106,20 @@ def read_profile(path: Path) -> Profile:
 
 
 def _manifest(archive: zipfile.ZipFile, path: Path) -> Manifest:
-    text = archive.read(_MANIFEST)
+    limits.JSON_BYTES.require(archive.getinfo(_MANIFEST).file_size, path, DataError)
+    with archive.open(_MANIFEST) as member:
+        text = member.read(limits.JSON_BYTES.most)
     if (version := json.loads(text)["version"]) > VERSION:
         raise DataError(
             f"The profile {path} is version {version}, and this auditor reads version {VERSION}: "
             "upgrade onnx-auditor."
         )
-    return Manifest.model_validate_json(text)
+    manifest = Manifest.model_validate_json(text)
+    summary = manifest.data.summary
+    limits.ROWS.require(summary.available_rows, path, DataError)
+    if not 0 < summary.rows <= summary.available_rows or manifest.data.seed < 0:
+        raise ValueError
+    return manifest
 
 
 def _known(states: Mapping[str, Any], arrays: Mapping[str, Array]) -> Iterable[tuple[str, Any]]:
