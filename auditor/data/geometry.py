@@ -19,16 +19,19 @@ class Geometry:
     A row that is not an image is one line of one channel.
     """
     image: bool
+    mean: Array
+    """[width]: what normalisation subtracts first."""
 
 
 def geometry(split: Split) -> Geometry:
     feed = split._plan.feeds[split.primary]
     row = feed.slot.row_shape
     std = np.broadcast_to(1.0 if feed.std is None else feed.std, row).ravel()
+    mean = np.broadcast_to(0.0 if feed.mean is None else feed.mean, row).ravel()
     places = np.arange(prod(row))
     if (image := feed.fit.image) is None:
-        return Geometry(std, places.reshape(1, -1, 1), image=False)
+        return Geometry(std, places.reshape(1, -1, 1), image=False, mean=mean)
     canvas = np.moveaxis(places.reshape(image[0]), image[1], 2)
     if split.preprocess.channel_order == "bgr" and canvas.shape[2] == 3:
         canvas = canvas[:, :, ::-1]
-    return Geometry(std, canvas, image=True)
+    return Geometry(std, canvas, image=True, mean=mean)

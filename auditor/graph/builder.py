@@ -22,6 +22,7 @@ class Builder:
         self._values = ir.convenience.create_value_mapping(model.graph)
         self._taken = set(self._values) | {node.name for node in model.graph.all_nodes()}
         self._numbers = count()
+        self._constants: dict[tuple[str, tuple[int, ...], bytes], ir.Value] = {}
 
     def __getitem__(self, name: str) -> ir.Value:
         return self._values[name]
@@ -59,11 +60,15 @@ class Builder:
         return self.op("Cast", x, to=int(ir.DataType.from_numpy(np.dtype(dtype))))
 
     def constant(self, values: ArrayLike, dtype: DTypeLike) -> ir.Value:
-        name = self.fresh_name("constant")
-        tensor = ir.tensor(np.asarray(values, dtype), name=name)
-        value = ir.val(name, tensor.dtype, tensor.shape.numpy(), const_value=tensor)
-        self.graph.register_initializer(value)
-        return value
+        """Equal constants are one, so that the runtime can merge equal nodes that read them."""
+        array = np.asarray(values, dtype)
+        if (key := (array.dtype.name, array.shape, array.tobytes())) not in self._constants:
+            name = self.fresh_name("constant")
+            tensor = ir.tensor(array, name=name)
+            value = ir.val(name, tensor.dtype, tensor.shape.numpy(), const_value=tensor)
+            self.graph.register_initializer(value)
+            self._constants[key] = value
+        return self._constants[key]
 
     def input(self, hint: str, dtype: DTypeLike) -> ir.Value:
         value = ir.val(self.fresh_name(hint), ir.DataType.from_numpy(np.dtype(dtype)))

@@ -44,12 +44,12 @@ class Measurements:
 class Backward:
     """The names of what the rewrite added."""
 
-    seed: str
-    """Input [rows, classes]."""
+    seeds: tuple[str, ...]
+    """Inputs [rows, classes]."""
     logits: str
     """Output [rows, classes]."""
-    gradient: str
-    """Output, shaped like the tensor that it belongs to."""
+    gradients: tuple[str, ...]
+    """An output for each seed, shaped like the tensor that it belongs to."""
     dtype: np.dtype[Any]
     straight_through: tuple[str, ...]
 
@@ -74,35 +74,59 @@ def with_logits(model: ir.Model, logits: str) -> tuple[ir.Model, str]:
     return copy, name_of(value)
 
 
-def with_gradient(
-    model: ir.Model, logits: str, wrt: str, seed: Seed, measured: Measurements
-) -> tuple[ir.Model, Backward]:
-    """Raises NotApplicableError if the gradient cannot pass from `logits` to `wrt`."""
-    for name in (wrt, logits):
-        if name not in measured.tensors:
-            raise NotApplicableError(f"The model has no tensor of numbers named '{name}'.")
-    copy = model.clone()
-    build = Builder(copy)
-    tape = Tape(build, measured.tensors, measured.free, lambda v: measured.known(name_of(v)))
-    path = find_path(tape, list(copy.graph), build[wrt], build[logits])
-    order, sizes = _rows_first(tape, path.target, measured.tensors[logits].batch_axis)
-    classes = math.prod(measured.tensors[logits].shape) // measured.rows
-    step, zero = _quantisation(tape, path.target)
-    scores = tape.read(path.target) if zero is None else tape.read(path.target) - zero
-    scores = (scores * step).transpose(order).reshape([-1, classes])
-    fed = scores.lift(build.input(seed, scores.dtype))
-    cotangent = fed if seed == "cotangent" else _away_from_target(scores, fed)
-    cotangent = cotangent.reshape(sizes).transpose(np.argsort(order).tolist()) * step
-    gradient = backpropagate(tape, path, cotangent) * (1 / _quantisation(tape, path.source)[0])
+def with_gradients(rewrite: "Rewrite", seed: Seed, number: int) -> tuple[ir.Model, Backward]:
+    """`number` backward passes that share one forward pass, each with its own seed."""
+    scores = rewrite.scores
+    seeds = [scores.lift(rewrite.build.input(seed, scores.dtype)) for _ in range(number)]
+    gradients = [
+        rewrite.gradient(fed if seed == "cotangent" else away_from_target(scores, fed))
+        for fed in seeds
+    ]
     names = Backward(
-        seed=name_of(fed.value),
+        seeds=tuple(name_of(fed.value) for fed in seeds),
         logits=name_of(scores.value),
-        gradient=name_of(gradient.value),
+        gradients=tuple(name_of(gradient.value) for gradient in gradients),
         dtype=scores.dtype,
-        straight_through=straight_through(tape, path),
+        straight_through=straight_through(rewrite.tape, rewrite.path),
     )
-    _keep(copy, build, [scores.value, gradient.value])
-    return copy, names
+    return rewrite.finish(scores, *gradients), names
+
+
+class Rewrite:
+    """A copy of the graph, to which gradients and whatever uses them are appended.
+
+    Raises NotApplicableError if the gradient cannot pass from `logits` to `wrt`.
+    """
+
+    def __init__(self, model: ir.Model, logits: str, wrt: str, measured: Measurements) -> None:
+        for name in (wrt, logits):
+            if name not in measured.tensors:
+                raise NotApplicableError(f"The model has no tensor of numbers named '{name}'.")
+        self._model = model.clone()
+        self.build = build = Builder(self._model)
+        self.tape = tape = Tape(
+            build, measured.tensors, measured.free, lambda v: measured.known(name_of(v))
+        )
+        self.path = find_path(tape, list(self._model.graph), build[wrt], build[logits])
+        target = self.path.target
+        self._order, self._sizes = rows_first(tape, target, measured.tensors[logits].batch_axis)
+        classes = math.prod(measured.tensors[logits].shape) // measured.rows
+        self._step, zero = _quantisation(tape, target)
+        scores = tape.read(target) if zero is None else tape.read(target) - zero
+        self.scores = (scores * self._step).transpose(self._order).reshape([-1, classes])
+        """[rows, classes]."""
+
+    def gradient(self, cotangent: Term) -> Term:
+        """From a cotangent shaped like `scores`, to one shaped like the source."""
+        tape, order = self.tape, np.argsort(self._order).tolist()
+        tape.gradients.clear()
+        cotangent = cotangent.reshape(self._sizes).transpose(order) * self._step
+        gradient = backpropagate(tape, self.path, cotangent)
+        return gradient * (1 / _quantisation(tape, self.path.source)[0])
+
+    def finish(self, *outputs: Term) -> ir.Model:
+        _keep(self._model, self.build, [term.value for term in outputs])
+        return self._model
 
 
 def _keep(model: ir.Model, build: Builder, outputs: list[ir.Value]) -> None:
@@ -112,7 +136,7 @@ def _keep(model: ir.Model, build: Builder, outputs: list[ir.Value]) -> None:
     RemoveUnusedNodesPass()(model)
 
 
-def _rows_first(tape: Tape, value: ir.Value, batch_axis: int | None) -> tuple[list[int], list[int]]:
+def rows_first(tape: Tape, value: ir.Value, batch_axis: int | None) -> tuple[list[int], list[int]]:
     """The order of axes that puts the rows first, and the sizes in that order."""
     sizes = tape.sizes(value)
     order = sorted(range(len(sizes)), key=lambda axis: axis != batch_axis)
@@ -128,6 +152,6 @@ def _quantisation(tape: Tape, value: ir.Value) -> tuple[Term | float, Term | Non
     return tape.read(scale), None if zero is None else tape.read(zero)
 
 
-def _away_from_target(logits: Term, one_hot: Term) -> Term:
+def away_from_target(logits: Term, one_hot: Term) -> Term:
     """(softmax - one_hot) / (1 - p): the softmax over the other classes, and -1 at the target."""
     return (logits + one_hot * _FAR_BELOW).op("Softmax", axis=1) - one_hot

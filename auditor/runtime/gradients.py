@@ -1,7 +1,8 @@
 """The sessions that turn rows into logits and their gradients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import onnx_ir as ir
@@ -9,16 +10,25 @@ from scipy.special import expit
 
 from auditor.errors import DataError, ModelError, NotApplicableError
 from auditor.graph.builder import name_of, serialise
-from auditor.graph.gradients import Backward, Measurements, Seed, with_gradient, with_logits
-from auditor.runtime.feeds import Rows, as_rows, count, groups
+from auditor.graph.gradients import (
+    Backward,
+    Measurements,
+    Rewrite,
+    Seed,
+    with_gradients,
+    with_logits,
+)
+from auditor.runtime.feeds import Rows, as_rows, count, groups, take
 from auditor.runtime.measure import measure
 from auditor.runtime.probe import Probe
 from auditor.runtime.session import Session
 from auditor.runtime.settings import Settings
+from auditor.runtime.shrinking import Shrinking
 from auditor.values import Array
 
 # The least 1 - p that scales a cross-entropy gradient. Its square still fits float32.
 _LEAST_DOUBT = 1e-12
+_MOST_SEEDS, _WEIGHT_BUDGET = 9, 2**28
 
 _RowShapes = tuple[tuple[int, ...], ...]
 
@@ -50,12 +60,16 @@ class _Logits:
     def __call__(self, rows: Rows) -> Array:
         probe, (session, output) = self._probe, self._opened
         tensor = probe.network.tensors.get(self._name)
-        parts = []
-        for group, real in groups(rows, probe.group):
-            result = np.asarray(session.run([output], probe.feeder.feed(group))[output])
-            result = as_rows(result, tensor.batch_axis if tensor else 0, count(group))
-            parts.append(result[:real].reshape(real, -1))
-        logits = np.concatenate(parts)
+
+        def call(at: slice) -> Array:
+            parts = []
+            for group, real in groups(take(rows, at), probe.group):
+                result = np.asarray(session.run([output], probe.feeder.feed(group))[output])
+                result = as_rows(result, tensor.batch_axis if tensor else 0, count(group))
+                parts.append(result[:real].reshape(real, -1))
+            return _joined(parts)
+
+        logits = _joined(probe.shrinking.parts(count(rows), call))
         return logits.astype(np.float64 if logits.dtype == np.float64 else np.float32, copy=False)
 
 
@@ -69,11 +83,12 @@ class Gradients:
         self.probe = probe
         self.wrt = wrt
         self._logits = open_logits(probe)
-        self._sessions: dict[tuple[_RowShapes, Seed], tuple[Session, Backward]] = {}
+        self._sessions: dict[tuple[_RowShapes, Seed, int], tuple[Session, Backward]] = {}
+        self._shrinking = Shrinking()
         slots = probe.feeder.slots
         zeros = {s.input.name: np.zeros((1, *s.row_shape), s.input.dtype) for s in slots}
         self._measured: dict[_RowShapes, Measurements] = {}
-        _, names = self._rewrite(zeros, "cotangent")
+        _, names = with_gradients(self.rewrite(zeros), "cotangent", 1)
         if probe.network.rows > 1 and self._batch_axis(zeros) is None:
             raise NotApplicableError(f"'{wrt}' is shared by all rows, so no row has its own.")
         self.straight_through: tuple[str, ...] = names.straight_through
@@ -89,6 +104,15 @@ class Gradients:
         if cotangent.shape != expected:
             raise ValueError(f"The cotangent has the shape {cotangent.shape}, not {expected}.")
         return self._run(rows, "cotangent", cotangent)
+
+    def vjps(self, rows: Rows, cotangents: Array) -> Iterator[Array]:
+        """The gradient for each of [seeds, classes] at every row. Several share a forward pass."""
+        calls = -(-len(cotangents) // self._most_seeds)
+        size = -(-len(cotangents) // calls)
+        for start in range(0, len(cotangents), size):
+            seeds = cotangents[np.arange(start, start + size) % len(cotangents), None]
+            found = self._run_all(rows, "cotangent", seeds.repeat(count(rows), axis=1))
+            yield from found[1 : 1 + len(cotangents) - start]
 
     def cross_entropy(self, rows: Rows, targets: Array) -> tuple[Array, Array]:
         """The logits, and the gradient of each row's cross-entropy; a lone logit is a sigmoid's.
@@ -111,16 +135,32 @@ class Gradients:
         doubt = np.maximum(expit(against), _LEAST_DOUBT).astype(gradient.dtype)
         return logits, gradient * doubt.reshape(-1, *[1] * (gradient.ndim - 1))
 
+    def rewrite(self, rows: Rows) -> Rewrite:
+        """A copy of the graph for rows of this shape, to build on its gradients."""
+        logits = name_of(self.probe.network.head.logits)
+        return Rewrite(self.probe.graph, logits, self.wrt, self._measure(rows))
+
     def _run(self, rows: Rows, seed: Seed, values: Array) -> tuple[Array, Array]:
-        session, names = self._open(rows, seed)
-        axis, logits, gradients = self._batch_axis(rows), [], []
-        seeded = {**rows, names.seed: values.astype(names.dtype, order="C")}
-        for group, real in groups(seeded, self.probe.group):
-            feed = self.probe.feeder.feed(group) | {names.seed: group[names.seed]}
-            results = session.run([names.logits, names.gradient], feed)
-            logits.append(results[names.logits][:real])
-            gradients.append(self._as_rows(results[names.gradient], axis, count(group))[:real])
-        return _joined(logits), _joined(gradients)
+        logits, gradient = self._run_all(rows, seed, values[None])
+        return logits, gradient
+
+    def _run_all(self, rows: Rows, seed: Seed, values: Array) -> list[Array]:
+        """The logits, and then a gradient for each of `values`, [seeds, rows, classes]."""
+        session, names = self._open(rows, seed, len(values))
+        axis, seeds = self._batch_axis(rows), values.astype(names.dtype, order="C")
+        seeded = {**rows, **dict(zip(names.seeds, seeds, strict=True))}
+
+        def call(at: slice) -> list[list[Array]]:
+            parts = []
+            for group, real in groups(take(seeded, at), self.probe.group):
+                feed = self.probe.feeder.feed(group) | {name: group[name] for name in names.seeds}
+                results = session.run([names.logits, *names.gradients], feed)
+                found = (self._as_rows(results[n], axis, count(group)) for n in names.gradients)
+                parts.append([array[:real] for array in (results[names.logits], *found)])
+            return parts
+
+        parts = chain.from_iterable(self._shrinking.parts(count(rows), call))
+        return [_joined(list(arrays)) for arrays in zip(*parts, strict=True)]
 
     def _batch_axis(self, rows: Rows) -> int | None:
         slots = {slot.input.name: slot for slot in self.probe.feeder.slots}
@@ -140,19 +180,22 @@ class Gradients:
     def _shapes(self, rows: Rows) -> _RowShapes:
         return tuple(rows[slot.input.name].shape[1:] for slot in self.probe.feeder.slots)
 
-    def _open(self, rows: Rows, seed: Seed) -> tuple[Session, Backward]:
-        key = self._shapes(rows), seed
+    def _open(self, rows: Rows, seed: Seed, number: int) -> tuple[Session, Backward]:
+        key = self._shapes(rows), seed, number
         if key not in self._sessions:
-            graph, names = self._rewrite(rows, seed)
+            graph, names = with_gradients(self.rewrite(rows), seed, number)
             try:
                 self._sessions[key] = _session(self.probe, graph), names
             except ModelError as error:
                 raise NotApplicableError(f"The backward pass does not load. {error}") from error
         return self._sessions[key]
 
-    def _rewrite(self, rows: Rows, seed: Seed) -> tuple[ir.Model, Backward]:
-        logits = name_of(self.probe.network.head.logits)
-        return with_gradient(self.probe.graph, logits, self.wrt, seed, self._measure(rows))
+    @cached_property
+    def _most_seeds(self) -> int:
+        """The runtime may keep a packed copy of the weights for each backward pass."""
+        stored = (value.const_value for value in self.probe.graph.graph.initializers.values())
+        size = sum(tensor.nbytes for tensor in stored if tensor is not None)
+        return max(1, min(_MOST_SEEDS, _WEIGHT_BUDGET // max(1, size)))
 
     def _measure(self, rows: Rows) -> Measurements:
         """The backward pass holds sizes, so each shape of rows gets its own."""

@@ -11,15 +11,17 @@ from auditor.data.geometry import Geometry, geometry
 from auditor.errors import ModelError, NotApplicableError
 from auditor.graph.jumps import find_jumps
 from auditor.graph.network import Network
+from auditor.graph.stepping import Form
 from auditor.methods.reading import Reading
 from auditor.methods.robustness.guide import Guide
-from auditor.methods.robustness.threat import Threat
+from auditor.methods.robustness.threat import Threat, lengths
 from auditor.methods.task import Task
 from auditor.runtime.feeds import Rows
 from auditor.runtime.gradients import Gradients, open_gradients, open_logits
 from auditor.runtime.original import untouched
 from auditor.runtime.probe import Probe
 from auditor.runtime.spot_check import masking, spot_check
+from auditor.runtime.stepping import Stepper, Steps
 from auditor.values import Array
 
 _SPOT_ROWS = 8
@@ -78,6 +80,21 @@ class Space:
             self._others[logits] = replace(self, probe=replace(self.probe, network=network))
         return self._others[logits]
 
+    def stepper(self, form: Form) -> Stepper | None:
+        """None if PGD's step cannot be written into this model's graph."""
+        if form not in self._steppers:
+            sample = self.split.normalise(self.split.read(0, 1).inputs)
+            mean, std = self.geometry.mean, self.geometry.std
+            try:
+                self._steppers[form] = Stepper(self.gradients, sample, mean, std, form)
+            except (NotApplicableError, ModelError):
+                self._steppers[form] = None
+        return self._steppers[form]
+
+    @cached_property
+    def _steppers(self) -> dict[Form, Stepper | None]:
+        return {}
+
     @cached_property
     def _others(self) -> dict[object, "Space"]:
         return {}
@@ -115,6 +132,19 @@ class Space:
             return GradientStatus(missing=str(reason))
         failed = None if checked.passed else checked.detail or "They disagree."
         return GradientStatus(None, failed, rounded, masked)
+
+
+@dataclass(frozen=True, eq=False)
+class _Walk:
+    steps: Steps
+    reading: Reading
+
+    def take(self) -> tuple[Array, Array]:
+        logits, finite = self.steps.take()
+        return self.reading.scores(logits), finite
+
+    def points(self, *, before: bool = False) -> Array:
+        return self.steps.points(before=before)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,10 +202,46 @@ class Target:
         """The gradient of each row's logits, weighted by `slope` and summed."""
         slope, vjp = self._reading.weights(slope, self._width), self._scored.gradients.vjp
         parts = [vjp(rows, slope[part])[1] for rows, part in self._calls(points, at)]
-        gradient = np.concatenate(parts, dtype=self.clean.dtype).reshape(len(at), -1)
+        return self._in_input_space(np.concatenate(parts))
+
+    def steepness(self, points: Array, at: Array, slopes: Array, norm: str) -> Array:
+        """[slopes, points]: the norm of the gradient for each of `slopes`, [slopes, classes]."""
+        slopes, vjps = self._reading.weights(slopes, self._width), self._scored.gradients.vjps
+        parts = [
+            [lengths(self._in_input_space(gradient), norm) for gradient in vjps(rows, slopes)]
+            for rows, _ in self._calls(points, at)
+        ]
+        return np.concatenate(parts, axis=1)
+
+    def _in_input_space(self, gradient: Array) -> Array:
+        flat = gradient.reshape(len(gradient), -1).astype(self.clean.dtype, copy=False)
         with np.errstate(over="ignore"):
-            gradient /= self.space.geometry.std.astype(gradient.dtype)
-        return gradient
+            return np.asarray(flat / self.space.geometry.std.astype(flat.dtype))
+
+    def walk_rows(self, threat: Threat) -> int:
+        return (
+            0 if self._stepper(threat) is None else self.space.probe.group or self.space.call_rows
+        )
+
+    def walk(self, points: Array, at: Array, truth: Array, threat: Threat, size: float) -> "_Walk":
+        stepper, clean, epsilon = self._stepper(threat), self.clean[at], threat.epsilon
+        assert stepper is not None
+        seed = (truth[:, None] == np.arange(max(2, self._width))).astype(np.float32)
+        if self._width <= 2:
+            seed = self._reading.weights(1 - 2 * seed, self._width)
+        given: dict[str, Array | float] = {"seed": seed, "size": size}
+        if threat.norm == "linf":
+            given["low"] = (clean - epsilon).clip(threat.low, threat.high)
+            given["high"] = (clean + epsilon).clip(threat.low, threat.high)
+        else:
+            given |= {"clean": clean, "epsilon": epsilon, "low": threat.low, "high": threat.high}
+        points = points.astype(clean.dtype, copy=False)
+        rows = self.space.split.normalise(self._inputs(points, at))
+        return _Walk(Steps(stepper, rows, points, given), self._reading)
+
+    def _stepper(self, threat: Threat) -> Stepper | None:
+        sign = self._reading.sign if self._width > 2 else None
+        return self._scored.stepper(Form(threat.norm, sign))
 
     def decide(self, points: Array, at: Array) -> Array:
         """The classes that the untouched graph gives, and -1 where its output is not finite."""

@@ -1,10 +1,12 @@
 """Gradient attacks. FGSM, PGD and APGD are one loop with different schedules."""
 
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
 
+from auditor.errors import OutOfMemoryError
 from auditor.methods.robustness.losses import Loss, cross_entropy
 from auditor.methods.robustness.search import Search
 from auditor.methods.robustness.threat import uniform_in_ball
@@ -87,8 +89,13 @@ class _Climb:
 
 def ascend(search: Search, at: Array, schedule: Schedule, rival: Array | None = None) -> None:
     """Attack those of the rows `at` that still stand, dropping each as soon as it is broken."""
-    if not len(at := search.standing(at)):
-        return
+    done, ends = _walk(search, search.standing(at), schedule, dropping=True)
+    search.confirm(ends, done)
+    if len(rest := search.standing(np.setdiff1d(at, done))):
+        _climb(search, rest, schedule, rival)
+
+
+def _climb(search: Search, at: Array, schedule: Schedule, rival: Array | None) -> None:
     point = _start(search, at, schedule)
     logits = search.try_out(point, at)
     rival = (search.truth if rival is None else rival)[at]
@@ -115,16 +122,62 @@ def ascend(search: Search, at: Array, schedule: Schedule, rival: Array | None = 
 
 def perturb(search: Search, schedule: Schedule) -> Array:
     """Every row after all the steps of FGSM or PGD, whether or not it fools the model."""
-    victim, threat, at = search.victim, search.threat, np.arange(len(search.truth))
+    victim, everyone = search.victim, np.arange(len(search.truth))
+    points = np.empty_like(victim.clean)
+    done, ends = _walk(search, everyone, schedule, dropping=False)
+    points[done] = ends
+    if len(rest := np.setdiff1d(everyone, done)):
+        points[rest] = _perturb(search, rest, schedule)
+    return victim.settle(points, everyone, search.threat)
+
+
+def _perturb(search: Search, at: Array, schedule: Schedule) -> Array:
+    victim, threat, truth = search.victim, search.threat, search.truth[at]
     point = _start(search, at, schedule)
     for _ in range(schedule.steps):
         logits = victim.logits(point, at)
-        search.faulty |= ~np.isfinite(logits).all(axis=1)
-        logits[search.faulty] = 0
-        _, slope = schedule.loss(logits, search.truth, search.truth)
+        search.faulty[at] |= ~np.isfinite(logits).all(axis=1)
+        logits[search.faulty[at]] = 0
+        _, slope = schedule.loss(logits, truth, truth)
         step = schedule.size * threat.epsilon * threat.direction(search.gradient(point, at, slope))
-        point = threat.project(point + step, victim.clean)
-    return victim.settle(point, at, threat)
+        point = threat.project(point + step, victim.clean[at])
+    return point
+
+
+def _walk(search: Search, at: Array, schedule: Schedule, *, dropping: bool) -> tuple[Array, Array]:
+    """The rows that the victim took through all the steps itself, and where they ended.
+
+    Any that are neither among those nor broken are left to the loop that copes with NaN.
+    """
+    done, ends = [at[:0]], [search.victim.clean[:0]]
+    walks = schedule.steps > 1 and not schedule.adaptive and schedule.loss is cross_entropy
+    if walks and (size := search.victim.walk_rows(search.threat)):
+        with suppress(OutOfMemoryError):  # That loop also makes its calls smaller.
+            for start in range(0, len(at), size):
+                rows, points = _walk_together(search, at[start : start + size], schedule, dropping)
+                done.append(rows)
+                ends.append(points)
+    return np.concatenate(done), np.concatenate(ends)
+
+
+def _walk_together(
+    search: Search, at: Array, schedule: Schedule, dropping: bool
+) -> tuple[Array, Array]:
+    victim, threat = search.victim, search.threat
+    size = schedule.size * threat.epsilon
+    walk = victim.walk(_start(search, at, schedule), at, search.truth[at], threat, size)
+    for step in range(1, schedule.steps + 1):
+        logits, kept = walk.take()
+        logits[~kept] = 0
+        if dropping and (promising := kept & search.promising(logits, at)).any():
+            search.confirm(walk.points(before=True)[promising], at[promising])
+            kept &= ~search.broken[at]
+        if not kept.all():
+            at, points = at[kept], walk.points()[kept]
+            if not len(at) or step == schedule.steps:
+                return at, points
+            walk = victim.walk(points, at, search.truth[at], threat, size)
+    return at, walk.points()
 
 
 def _start(search: Search, at: Array, schedule: Schedule) -> Array:

@@ -9,7 +9,7 @@ from auditor.errors import ModelError
 from auditor.methods.robustness.extremes import upper_ends
 from auditor.methods.robustness.losses import others
 from auditor.methods.robustness.search import Victim
-from auditor.methods.robustness.threat import lengths, uniform_in_ball
+from auditor.methods.robustness.threat import uniform_in_ball
 from auditor.values import Array
 
 NORMS = ("l1", "l2", "linf")
@@ -82,9 +82,8 @@ def _maxima(
     for start in range(0, total, chunk):
         count = min(chunk, total - start)
         points = (clean + radius * uniform_in_ball(random, norm, count, len(clean))).clip(*limits)
-        for rival, slope in enumerate(slopes):
-            gradient = victim.gradient(points, np.full(count, row), np.tile(slope, (count, 1)))
-            sizes[rival, start : start + count] = lengths(gradient, _DUALS[norm])
+        at = np.full(count, row)
+        sizes[:, start : start + count] = victim.steepness(points, at, slopes, _DUALS[norm])
     return np.asarray(sizes.reshape(len(slopes), sampling.batches, -1).max(axis=2))
 
 

@@ -10,6 +10,16 @@ from auditor.methods.robustness.threat import Threat
 from auditor.values import Array
 
 
+class Walk(Protocol):
+    """PGD on a few rows, where the victim takes each whole step itself."""
+
+    def take(self) -> tuple[Array, Array]:
+        """One step. The logits before it, and whether each row's step met only finite values."""
+
+    def points(self, *, before: bool = False) -> Array:
+        """Where the last step ended, or began."""
+
+
 class Victim(Protocol):
     """A classifier on one batch. `points` are flat, and stand in for the batch's rows `at`."""
 
@@ -27,6 +37,15 @@ class Victim(Protocol):
     def logits(self, points: Array, at: Array) -> Array: ...
 
     def gradient(self, points: Array, at: Array, slope: Array) -> Array: ...
+
+    def steepness(self, points: Array, at: Array, slopes: Array, norm: str) -> Array:
+        """[slopes, points]: the norm of the gradient for each of `slopes`, [slopes, classes]."""
+
+    def walk_rows(self, threat: Threat) -> int:
+        """The most rows in one `walk`, or 0 if it offers none."""
+
+    def walk(self, points: Array, at: Array, truth: Array, threat: Threat, size: float) -> Walk:
+        """Steps of length `size` up the cross-entropy, from these points."""
 
     def settle(self, points: Array, at: Array, threat: Threat) -> Array:
         """The points, moved if need be to stay within the threat after rounding."""
@@ -65,13 +84,16 @@ class Search:
         self.points[at[fooled]] = settled[fooled]
         self.broken[at[fooled]] = True
 
+    def promising(self, logits: Array, at: Array) -> Array:
+        return np.asarray((margin(logits, self.truth[at]) >= 0) | self.victim.ties)
+
     def try_out(self, points: Array, at: Array) -> Array:
         """The logits, made finite. Points that look adversarial go to the deployed model."""
         logits = self.victim.logits(points, at)
         faulty = ~np.isfinite(logits).all(axis=1)
         logits[faulty] = 0
         self.faulty[at[faulty]] = True
-        promising = (margin(logits, self.truth[at]) >= 0) | self.victim.ties
+        promising = self.promising(logits, at)
         self.confirm(points[promising], at[promising])
         return logits
 

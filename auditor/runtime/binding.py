@@ -1,0 +1,70 @@
+"""Run a graph again and again on its own outputs, which stay on the device between runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from auditor.runtime.library import ort
+from auditor.runtime.session import CUDA, Session, run_failure
+from auditor.values import Array
+
+
+class LoopingSession(Session):
+    def loop(
+        self, inputs: Mapping[str, Array], carried: Mapping[str, str], read: Sequence[str]
+    ) -> "Loop":
+        """`carried` maps inputs to the outputs that replace them, and `read` go to the host."""
+        return Loop(self._session, inputs, carried, read)
+
+
+class Loop:
+    """Each carried tensor has two buffers, which take turns as the input and the output."""
+
+    def __init__(
+        self,
+        session: Any,
+        inputs: Mapping[str, Array],
+        carried: Mapping[str, str],
+        read: Sequence[str],
+    ) -> None:
+        self._session, self._read, self._turn = session, read, 0
+        device = "cuda" if session.get_providers()[0] == CUDA else "cpu"
+
+        def placed(name: str) -> Any:
+            # On the CPU a value shares its array's memory, and the carried ones are overwritten.
+            array = np.array(inputs[name], order="C", copy=name in carried or None)
+            return ort.OrtValue.ortvalue_from_numpy(array, device, 0)
+
+        with _plainly():
+            values = {name: placed(name) for name in inputs}
+            self._buffers = values, values | {name: placed(name) for name in carried}
+            self._bindings = session.io_binding(), session.io_binding()
+            for turn, binding in enumerate(self._bindings):
+                for name in read:
+                    binding.bind_output(name, "cpu")
+                for name, value in self._buffers[turn].items():
+                    binding.bind_ortvalue_input(name, value)
+                for name, output in carried.items():
+                    binding.bind_ortvalue_output(output, self._buffers[1 - turn][name])
+
+    def run(self) -> list[Array]:
+        """The `read` outputs."""
+        binding, self._turn = self._bindings[self._turn], 1 - self._turn
+        with _plainly():
+            self._session.run_with_iobinding(binding)
+            return [np.array(value.numpy()) for value in binding.get_outputs()[: len(self._read)]]
+
+    def fetch(self, name: str, *, before: bool = False) -> Array:
+        """A copy of a carried input as the last run left it, or as that run found it."""
+        with _plainly():
+            return np.array(self._buffers[self._turn ^ before][name].numpy())
+
+
+@contextmanager
+def _plainly() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The runtime's errors share no base class.
+        raise run_failure(error) from error
