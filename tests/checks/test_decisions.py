@@ -242,3 +242,13 @@ def test_prelu_is_bounded_and_certified(tmp_path, leaks):
     assert exact - 0.1 <= found["certified_accuracy"] <= exact < 1
     walk = run_check("generalization", model, input_range=WIDE, training_size=9)
     assert "PRelu" in walk.metrics["log10_gap_l2"].reason
+
+
+def test_prelu_after_a_convolution_is_read_channel_by_channel(tmp_path):
+    text = """(float[N,1,4,4] x) => (float[N,3] y) {
+        c = Conv(x, k) h = PRelu(c, leaks) f = Flatten(h) y = MatMul(f, w) }"""
+    weights = {"k": normal(3, 1, 2, 2), "leaks": normal(3, 1, 1, seed=2), "w": normal(27, 3)}
+    model, x = write(tmp_path, text, weights), normal(20, 1, 4, 4, seed=1)
+    test = (x, plain_session(model).run(None, {"x": x})[0].argmax(axis=1))
+    found = values(run_check("certify", model, {"epsilon": 0.1}, test=test, input_range=WIDE))
+    assert 0 < found["certified_accuracy"] <= found["attacked_accuracy"] < 1

@@ -15,7 +15,7 @@ from auditor.runtime.session import CUDA
 from auditor.stats.space import Space, Target
 from tests.audits import FASHION, FIXTURES, fashion, probed
 from tests.graphs import normal, write
-from tests.linear import linear, problem
+from tests.linear import distances, linear, problem
 
 SCALED = {"mean": [0.1, 0, 0.3, -1, 0, 2], "std": [1, 2, 0.5, 3, 1, 0.7]}
 CURVED = "h = Tanh(x)"
@@ -31,7 +31,12 @@ def victims(path, x, classes, preprocess=None):
     probe, split = probed(path, x, preprocess)
     task = Task("multiclass" if classes > 2 else "binary", "logits", ("c",) * max(2, classes))
     task = replace(task, answers=tuple(map(str, range(len(task.classes)))))
-    parts = Space(probe, split, 8), split.read(0, len(x)), task, search_guide(probe.network, task)
+    parts = (
+        Space(probe, split, 8),
+        split.read(0, len(split)),
+        task,
+        search_guide(probe.network, task),
+    )
     return Target(*parts), InNumPy(*parts)
 
 
@@ -77,6 +82,24 @@ def test_a_tiny_gradient_still_makes_a_whole_step(tmp_path):
     weights, x, _ = problem(rows=19)
     path = linear(tmp_path, weights * np.float32(1e-25), CURVED)
     assert_alike(*victims(path, x, 4), Threat("l2", 0.4, -9, 9))
+
+
+def test_a_second_input_stays_with_its_row(tmp_path):
+    text = "(float[N,6] x, float[N,6] u) => (float[N,4] y) { h = Mul(x, u) y = MatMul(h, w) }"
+    path = write(tmp_path, text, {"w": normal(6, 4)})
+    np.savez(data := tmp_path / "rows.npz", x=normal(19, 6, seed=1), u=normal(19, 6, seed=2))
+    assert_alike(*victims(path, data, 4, {"input": "x"}), Threat("linf", 0.2, -9, 9))
+
+
+def test_an_opset_too_old_for_the_step_is_attacked_in_numpy(tmp_path):
+    weights, x, _ = problem(rows=19)
+    text = "(float[N,6] x) => (float[N,4] y) { y = MatMul(x, w) }"
+    victim = victims(write(tmp_path, text, {"w": weights}, opset=7), x, 4)[0]
+    threat = Threat("linf", 0.3, -9, 9)
+    assert victim.walk_rows(threat) == 0
+    ascent.ascend(found := search(victim, threat), np.arange(19), PGD)
+    assert found.broken.any()
+    assert (distances(x, victim.truth(), weights, "linf")[found.broken] <= 0.3).all()
 
 
 def test_rows_that_meet_nan_go_to_the_loop_that_copes_with_it(tmp_path):
