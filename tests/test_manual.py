@@ -1,0 +1,53 @@
+"""The manual's commands work as printed, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.audits import FIXTURES, ROOT, fashion
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_A_CLUSTER = "--scheduler"  # tests/engine/test_cluster.py starts one.
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    own = (line for line in lines if line.startswith("auditor ") and NEEDS_A_CLUSTER not in line)
+    return [shlex.split(line, comments=True)[1:] for line in own]
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
+def test_documented_commands_work(page, cli, tmp_path):
+    for name in ("model", "released"):
+        shutil.copy(FIXTURES / "lenet5.onnx", tmp_path / f"{name}.onnx")
+    for name, split in (("train", "reference"), ("test", "test")):
+        x, y = fashion(split, 16)
+        np.savez(tmp_path / f"{name}.npz", x=x, y=y)
+    (tmp_path / "audit.yaml").write_text(blocks(PAGES[0], "yaml")[0])
+    (tmp_path / "study.yaml").write_text("audit: audit.yaml\nmodels: {all: [model.onnx]}")
+    for command in commands(page):
+        ended = cli(*command)
+        assert ended.code == 0, (command, ended.err)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
