@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schemas
+.PHONY: demo test lint wheel schemas
 
 demo: .venv/.product
 	$(BIN)/auditor demo
 
 test: .venv/.tools
+	$(BIN)/python -m compileall -q auditor
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/.tools
@@ -14,6 +15,9 @@ lint: .venv/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: .venv/.tools
+	scripts/check_install.sh wheel
 
 schemas: .venv/.product
 	$(BIN)/auditor schema spec > specs/spec.schema.json

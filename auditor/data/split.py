@@ -1,5 +1,6 @@
 """A set of rows, fitted to a model and read in batches."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -119,8 +120,11 @@ class Split:
         )
 
     def row_name(self, row: int) -> str:
-        """Where to find the row with this number in its source."""
-        return self._plan.feeds[self.primary].column.row_name(int(row))
+        """Where to find the row with this number in its source. Like the spec's own paths, it
+        starts from the spec's folder, so that a report does not depend on where that lies.
+        """
+        name = self._plan.feeds[self.primary].column.row_name(int(row))
+        return name.removeprefix(f"{self._origin.base.absolute()}{os.sep}")
 
     def read(self, start: int, stop: int) -> Batch:
         """The rows at these positions in the split. Like a slice, it stops at the end."""

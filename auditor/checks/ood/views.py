@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy.stats import rankdata
 
 from auditor.checks import tracing
 from auditor.checks.ood.detectors import TITLES, DetectorName
@@ -49,6 +48,8 @@ def histograms(scores: Scores) -> Iterator[Histogram]:
 
 def most_foreign(names: list[str], scores: Scores) -> Table:
     """By mean rank: choosing the best detector would be tuning on the foreign sets."""
+    from scipy.stats import rankdata  # Slow to import.
+
     own = [sets[TEST] for sets in scores.values()]
     rank = np.mean([rankdata(one) for one in own], axis=0) / len(names)
     rows: list[list[Cell]] = [

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtri
 
 from auditor.values import Array
@@ -47,6 +46,8 @@ def _score_limit(area: float, m: int, n: int, z: float) -> float:
     def excess(true: float) -> float:
         spread = 1 + ((m + n) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
         return area - true - z * math.sqrt(true * (1 - true) * spread / (m * n))
+
+    from scipy.optimize import brentq  # Slow to import.
 
     return float(brentq(excess, 0, min(area, 1 - _EDGE))) if area > _EDGE else 0.0
 

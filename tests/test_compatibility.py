@@ -1,0 +1,64 @@
+"""What users stored or programmed against keeps working. A failure here is a break for them."""
+
+import json
+
+import pytest
+
+import auditor
+from auditor.render import FORMATS
+from auditor.report import read_report
+from tests.audits import FIXTURES, values
+from tests.interface import names
+
+V1 = FIXTURES / "v1"
+
+
+def test_no_public_name_is_lost_and_new_ones_are_recorded():
+    recorded, current = set((FIXTURES / "interface.txt").read_text().splitlines()), set(names())
+    assert recorded - current == set()
+    assert current - recorded == set(), "python -m tests.interface > tests/fixtures/interface.txt"
+
+
+def holds(opened, stored):
+    """Whether all that was stored is there. Later versions may add keys."""
+    if isinstance(stored, dict):
+        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(opened) == len(stored) and all(map(holds, opened, stored))
+    return opened == stored
+
+
+def test_a_version_1_report_opens_whole_and_renders():
+    report = read_report(V1 / "report.json")
+    assert holds(report.model_dump(mode="json"), json.loads((V1 / "report.json").read_text()))
+    assert all("coats" in FORMATS[name].render(report) for name in FORMATS.keys() - {"sarif"})
+    assert "strict" in FORMATS["sarif"].render(report)
+
+
+def test_a_version_1_spec_profile_and_baseline_still_work_together():
+    stored = read_report(V1 / "report.json")
+    direct = auditor.run(V1 / "spec.yaml", baseline=V1 / "report.json")
+    profiled = auditor.run(V1 / "spec.yaml", reference=V1 / "reference.profile")
+    assert direct.verdict == profiled.verdict == "passed"
+    assert direct.metric("performance.accuracy") == stored.metric("performance.accuracy")
+    for name, result in stored.checks.items():
+        known = {metric for metric, value in values(result).items() if value is not None}
+        found, recalled = (
+            {metric: values(report.checks[name])[metric] for metric in known}
+            for report in (direct, profiled)
+        )
+        assert known
+        assert None not in found.values()
+        # The profile comes from another processor, whose rounding can move a count.
+        assert recalled == pytest.approx(found, rel=0.05, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "command"),
+    [("spec.yaml", "version: ", ["run"]), ("report.json", '"schema_version": ', ["verify"])],
+)
+def test_a_newer_version_is_named(cli, tmp_path, name, key, command):
+    (tmp_path / name).write_text((V1 / name).read_text().replace(f"{key}1", f"{key}2"))
+    ended = cli(*command, name)
+    assert ended.code == 2
+    assert "upgrade onnx-auditor" in ended.err
