@@ -1,13 +1,13 @@
 """Run a graph again and again on its own outputs, which stay on the device between runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from auditor.runtime.library import ort
-from auditor.runtime.session import CUDA, Session, run_failure
+from auditor.runtime.session import CUDA, Session
 from auditor.values import Array
 
 
@@ -16,7 +16,7 @@ class LoopingSession(Session):
         self, inputs: Mapping[str, Array], carried: Mapping[str, str], read: Sequence[str]
     ) -> "Loop":
         """`carried` maps inputs to the outputs that replace them, and `read` go to the host."""
-        return Loop(self._session, inputs, carried, read)
+        return Loop(self._session, self.calling, inputs, carried, read)
 
 
 class Loop:
@@ -25,11 +25,12 @@ class Loop:
     def __init__(
         self,
         session: Any,
+        calling: Callable[[], AbstractContextManager[Any]],
         inputs: Mapping[str, Array],
         carried: Mapping[str, str],
         read: Sequence[str],
     ) -> None:
-        self._session, self._read, self._turn = session, read, 0
+        self._session, self._calling, self._read, self._turn = session, calling, read, 0
         device = "cuda" if session.get_providers()[0] == CUDA else "cpu"
 
         def placed(name: str) -> Any:
@@ -37,7 +38,7 @@ class Loop:
             array = np.array(inputs[name], order="C", copy=name in carried or None)
             return ort.OrtValue.ortvalue_from_numpy(array, device, 0)
 
-        with _plainly():
+        with self._calling():
             values = {name: placed(name) for name in inputs}
             self._buffers = values, values | {name: placed(name) for name in carried}
             self._bindings = session.io_binding(), session.io_binding()
@@ -52,19 +53,11 @@ class Loop:
     def run(self) -> list[Array]:
         """The `read` outputs."""
         binding, self._turn = self._bindings[self._turn], 1 - self._turn
-        with _plainly():
-            self._session.run_with_iobinding(binding)
+        with self._calling() as options:
+            self._session.run_with_iobinding(binding, options)
             return [np.array(value.numpy()) for value in binding.get_outputs()[: len(self._read)]]
 
     def fetch(self, name: str, *, before: bool = False) -> Array:
         """A copy of a carried input as the last run left it, or as that run found it."""
-        with _plainly():
+        with self._calling():
             return np.array(self._buffers[self._turn ^ before][name].numpy())
-
-
-@contextmanager
-def _plainly() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # The runtime's errors share no base class.
-        raise run_failure(error) from error

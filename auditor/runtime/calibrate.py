@@ -37,7 +37,7 @@ _TAPS_ROUND_DIFFERENTLY = (
 
 
 def open_original(model: Model, provider: str) -> Session:
-    return Session(model.original.SerializeToString(), model.external.folder, provider)
+    return Session(model.original.SerializeToString(), model.external, provider)
 
 
 def calibrate(
@@ -129,7 +129,7 @@ class _Calibration:
         )
 
     def _session(self, graph: ir.Model) -> Session:
-        return Session(serialise(graph), self.model.external.folder, self.provider)
+        return Session(serialise(graph), self.model.external, self.provider)
 
     def _native_probe(self) -> Probe:
         try:

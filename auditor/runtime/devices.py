@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from auditor.errors import AuditorError, DeviceError
+from auditor.graph.external import ExternalData
 from auditor.runtime.library import ort
 from auditor.runtime.session import CPU, CUDA, Session
 
@@ -51,7 +52,8 @@ def cuda_problem() -> str | None:
 
 
 def try_provider(provider: str) -> None:
-    session = Session(onnx.parser.parse_model(_TRIAL).SerializeToString(), Path(), provider)
+    graph = onnx.parser.parse_model(_TRIAL).SerializeToString()
+    session = Session(graph, ExternalData(Path(), {}), provider)
     session.run(["y"], {"x": np.ones((1, 1, 2, 2), np.float32)})
 
 

@@ -212,7 +212,7 @@ class Gradients:
 
 
 def _session(probe: Probe, graph: ir.Model) -> Session:
-    return Session(serialise(graph), probe.network.model.external.folder, probe.provider)
+    return Session(serialise(graph), probe.network.model.external, probe.provider)
 
 
 def _joined(parts: list[Array]) -> Array:

@@ -40,7 +40,7 @@ class LayerGradients:
                 "almost everywhere. Measure the model that it was quantised from."
             )
         graph = serialise(only_outputs(probe.graph, self._names))
-        self._session = Session(graph, probe.network.model.external.folder, probe.provider)
+        self._session = Session(graph, probe.network.model.external, probe.provider)
 
     def run(self, rows: Rows, slope: Callable[[Array], Array]) -> tuple[Array, Sums]:
         """The logits, and the sums. `slope` gives a function's gradient at those logits."""

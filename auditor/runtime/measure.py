@@ -13,13 +13,13 @@ def measure(
     model: Model, graph: ir.Model, feeder: Feeder, sample: Rows, rows: int, *, free: bool
 ) -> dict[str, Tensor]:
     """Run `graph` on `rows` rows. If its batch is `free`, one more row shows each batch axis."""
-    folder = model.external.folder
+    weights = model.external
     everything = serialise(exposing_everything(graph))
-    dtypes = Session(everything, folder, CPU, optimise=False).numeric_outputs()
+    dtypes = Session(everything, weights, CPU, optimise=False).numeric_outputs()
     del everything
     dtypes |= {slot.input.name: slot.input.dtype for slot in feeder.slots}
     probe, outputs = exposing_shapes(graph, dtypes)
-    session = Session(serialise(probe), folder, CPU, optimise=False)
+    session = Session(serialise(probe), weights, CPU, optimise=False)
 
     def shapes(size: int) -> dict[str, Shape]:
         results = session.run(list(outputs.values()), feeder.feed(repeated_to(sample, size)))

@@ -47,7 +47,7 @@ class Probe:
 
     def for_callers(self, callers: int) -> "Probe | None":
         """A twin for several threads to share, or None if a copy of the weights is not worth it."""
-        if self.tapped is None or self.network.model.external.files:
+        if self.tapped is None:
             return None
         session = self.tapped[0].for_callers(callers)
         return None if session is None else replace(self, tapped=(session, self.tapped[1]))

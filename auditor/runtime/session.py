@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from auditor.errors import DeviceError, ModelError, OutOfMemoryError
+from auditor.graph.external import ExternalData
 from auditor.runtime.deadlines import WATCH, call_seconds
 from auditor.runtime.library import FATAL_ONLY, ort
 from auditor.runtime.machine import threads
@@ -27,18 +27,25 @@ class Session:
     """Runs one serialised graph. It loads no custom operator library and never changes provider."""
 
     def __init__(
-        self, graph: bytes, folder: Path, provider: str, *, optimise: bool = True, callers: int = 1
+        self,
+        graph: bytes,
+        weights: ExternalData,
+        provider: str,
+        *,
+        optimise: bool = True,
+        callers: int = 1,
     ) -> None:
-        """`folder` holds the external weights. Skip optimisation for a graph that runs once.
+        """Skip optimisation for a graph that runs once.
 
         Each of the `callers` that run it at once takes the place of one of its own threads.
         """
-        self._small = (graph, folder) if provider == CPU and len(graph) < _SMALL_BYTES else None
+        size = len(graph) + sum(file.stat().st_size for file in weights.files.values())
+        self._small = (graph, weights) if provider == CPU and size < _SMALL_BYTES else None
         options = ort.SessionOptions()
         options.log_severity_level = FATAL_ONLY
         options.intra_op_num_threads = max(1, threads() + 1 - callers)
         entries = {
-            "session.model_external_initializers_file_folder_path": str(folder),
+            "session.model_external_initializers_file_folder_path": str(weights.folder),
             # Idle threads would otherwise spin while NumPy needs the cores for the statistics.
             "session.force_spinning_stop": "1",
         }
@@ -49,7 +56,7 @@ class Session:
             options.add_session_config_entry(key, value)
         # TF32 would put errors of about 1e-3 into every neuron.
         providers = [(CUDA, {"use_tf32": "0"}), CPU] if provider == CUDA else [CPU]
-        self._seconds = call_seconds(len(graph))
+        self._seconds = call_seconds(size)
         with WATCH.limit(self._seconds):
             try:
                 self._session = ort.InferenceSession(graph, options, providers, enable_fallback=0)
@@ -86,10 +93,10 @@ class Session:
             try:
                 yield options
             except Exception as error:
-                raise run_failure(error) from error
+                raise _run_failure(error) from error
 
 
-def run_failure(error: Exception) -> ModelError:
+def _run_failure(error: Exception) -> ModelError:
     message = _plain(error)
     if isinstance(error, MemoryError) or _NO_MEMORY.search(message):
         return OutOfMemoryError(f"The model needs more memory than there is: {message}")

@@ -39,7 +39,7 @@ class Settings:
         if not names:
             return {}
         graph = serialise(only_outputs(probe.graph, names))
-        session = Session(graph, probe.network.model.external.folder, CPU, optimise=False)
+        session = Session(graph, probe.network.model.external, CPU, optimise=False)
         sizes = [probe.group] if probe.group else [2, 3]
         runs = [session.run(names, probe.feeder.feed(repeated_to(self._sample, n))) for n in sizes]
         return {name: a for name, a in runs[0].items() if np.array_equal(a, runs[-1][name])}

@@ -21,8 +21,8 @@ class Stepper:
         self.probe = probe = gradients.probe
         slot = next(slot for slot in probe.feeder.slots if slot.input.name == gradients.wrt)
         graph, self.names = with_step(gradients.rewrite(sample), slot, mean, std, form)
-        folder = probe.network.model.external.folder
-        self.session = LoopingSession(serialise(graph), folder, probe.provider)
+        weights = probe.network.model.external
+        self.session = LoopingSession(serialise(graph), weights, probe.provider)
 
 
 class Steps:
