@@ -96,7 +96,17 @@ def _unmet(row: gates.GateRow) -> Point:
         message += f" {gates.waiver(gate.waiver, used=gate.status == 'waived')}"
     decisive = gate.status in ("failed", "unavailable")
     remedy = _GATE_REMEDIES[gate.status]
+    if gate.status == "failed" and _could_be_chance(gate):
+        remedy = f"The sample is too small to rule out chance, so test on more rows. {remedy}"
     return Point(row.label, message, remedy, overview.check_of(gate), decisive, gate)
+
+
+def _could_be_chance(gate: GateResult) -> bool:
+    """Whether some value in the confidence interval would meet the limits."""
+    if gate.interval is None or gate.max_drop is not None or gate.max_rise is not None:
+        return False
+    reaches = gate.min is None or gate.interval.high >= gate.min
+    return reaches and (gate.max is None or gate.interval.low <= gate.max)
 
 
 def _is_narrow(gate: GateResult) -> bool:
@@ -124,8 +134,8 @@ def _ungated(report: Report) -> Iterator[Point]:
     remedy = "Read those results below, and add `gates` to the spec for the ones that matter."
     if free:
         message = (
-            f"No limit applies to {wording.listed(free)}. However bad those results are, they "
-            "do not change the verdict."
+            f"No limit applies to {wording.listed(free, 'or')}. However bad those results are, "
+            "they do not change the verdict."
         )
         yield Point(_NOT_GATED, message, remedy)
 
@@ -139,7 +149,7 @@ def _gaps(report: Report) -> Iterator[Point]:
     partial = [check_id for check_id, result in report.checks.items() if result.not_assessed]
     topics = unexamined(report)
     gaps = [
-        (silent, f"There is no result for {wording.listed(silent)}."),
+        (silent, f"There is no result for {wording.listed(silent, 'or')}."),
         (partial, f"Some items were left out of {wording.listed(partial)}."),
         (topics, f"The spec asks nothing about {wording.listed(topics, 'or')}."),
     ]

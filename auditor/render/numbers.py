@@ -33,8 +33,12 @@ def number(value: Cell, unit: Unit = "number", side: Side = None) -> str:
 
 
 def logarithm(value: float, side: Side = None) -> str:
+    return f"log10 = {exponent(value, side)}"
+
+
+def exponent(value: float, side: Side = None) -> str:
     """The stored value of a `log10` metric, which is what gates compare."""
-    return f"log10 = {_digits(_round(_decimal(value), 'log10', side))}"
+    return _digits(_round(_decimal(value), "log10", side))
 
 
 def interval(span: Interval, unit: Unit) -> str:

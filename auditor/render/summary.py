@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from auditor.render import gates, overview, wording
+from auditor.render import gates, numbers, overview, wording
 from auditor.render.terminal import STYLES, Terminal
 from auditor.report import Metric, Report, Result
 
@@ -39,7 +39,7 @@ def _column_widths(terminal: Terminal, report: Report) -> tuple[int, int]:
     for check_id, result in report.checks.items():
         for name, metric in overview.headlines(result).items():
             addresses.append(terminal.width(f"{check_id}.{name}"))
-            values.append(len(wording.value(metric)))
+            values.append(len(_reading(metric)[0]))
     return min(max(addresses), _WIDEST_COLUMN), max(values)
 
 
@@ -61,12 +61,20 @@ def _print_metric(
     terminal: Terminal, address: str, metric: Metric, widths: tuple[int, int]
 ) -> None:
     name = f"  {terminal.pad(address, widths[0])}  "
-    value = terminal.pad(wording.value(metric), widths[1], right=True)
+    stored, qualifiers = _reading(metric)
+    value = terminal.pad(stored, widths[1], right=True)
     remark = f"  {metric.remark}" if metric.remark else ""
     kind = [] if metric.kind == "measured" else [wording.kind(metric)]
-    notes = metric.reason if metric.value is None else ", ".join(kind + wording.qualifiers(metric))
+    notes = metric.reason if metric.value is None else ", ".join(kind + qualifiers)
     parts = [(name, ""), (value, "bold"), (remark, STYLES["caution"])]
     _print_row(terminal, parts, notes or "")
+
+
+def _reading(metric: Metric) -> tuple[str, list[str]]:
+    """Beside the name `log10_gap` stands the logarithm, or a gate would be set on the power."""
+    if metric.unit != "log10" or metric.value is None:
+        return wording.value(metric), wording.qualifiers(metric)
+    return numbers.exponent(metric.value, metric.side), [f"the log10 of {wording.value(metric)}"]
 
 
 def _print_row(terminal: Terminal, parts: list[tuple[str, str]], notes: str) -> None:

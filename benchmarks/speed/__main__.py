@@ -13,11 +13,19 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[2] / "scripts"))
 
 import coverage_cases
+import robustness_cases
 from timing import Folders
 
 CASES = {
     case.__name__: case
-    for case in (coverage_cases.resnet, coverage_cases.small_models, coverage_cases.tenfold)
+    for case in (
+        coverage_cases.resnet,
+        coverage_cases.small_models,
+        robustness_cases.pgd_resnet,
+        robustness_cases.pgd_lenet,
+        robustness_cases.clever_lenet,
+        coverage_cases.tenfold,
+    )
 }
 
 if len(sys.argv) < 3 or set(sys.argv[3:]) - set(CASES):

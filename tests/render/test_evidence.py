@@ -1,3 +1,5 @@
+import pytest
+
 from auditor.render import attention, clauses, html
 from auditor.report import Finding, Interval, Result
 from tests.render import samples
@@ -45,9 +47,16 @@ def test_a_pass_says_what_it_does_not_cover():
     found = attention.points(samples.report(gates=[samples.gate(interval=span)]))
     words = [point.label.word for point in found]
     assert words == ["Warning", "Narrow pass", "Not gated", "Not assessed"]
-    assert "coverage and capacity" in found[2].message
+    assert "coverage or capacity" in found[2].message
     assert "adversarial attacks" in found[3].message
     assert all(point.remedy for point in found)
+
+
+@pytest.mark.parametrize(("high", "advised"), [(0.9, True), (0.82, False)])
+def test_a_failure_that_could_be_chance_asks_for_more_rows(high, advised):
+    span = Interval(low=0.7, high=high, level=0.95, method="Wilson")
+    failed = attention.points(samples.report(gates=[samples.gate("failed", 0.8, interval=span)]))[0]
+    assert ("more rows" in failed.remedy) == advised
 
 
 def test_causes_and_gaps_are_never_folded_away():

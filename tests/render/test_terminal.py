@@ -69,6 +69,13 @@ def test_a_headline_without_a_value_gives_its_reason():
     assert "no value  Only one class." in printed(print_summary, samples.report(checks=checks))
 
 
+def test_a_metric_named_log10_shows_its_logarithm():
+    line = next(
+        x for x in printed(print_summary, samples.report()).splitlines() if "log10_gap" in x
+    )
+    assert line.split()[:2] == ["capacity.log10_gap", "52.3"]
+
+
 def test_a_narrow_terminal_cuts_nothing():
     check_id = "a-very-long-id-" * 6
     report = samples.report(checks={check_id: samples.performance()})
