@@ -16,6 +16,11 @@ from auditor.values import Array
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
+_CUDA_OPTIONS = {
+    "use_tf32": "0",  # It would put errors of about 1e-3 into every neuron.
+    # By default every algorithm is timed for each new batch size, and the winner can vary.
+    "cudnn_conv_algo_search": "HEURISTIC",
+}
 _SMALL_BYTES = 8 * 2**20
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 _NUMERIC = re.compile(r"tensor\((float|double|float16|u?int(?:8|16|32|64)|bool)\)")
@@ -54,8 +59,7 @@ class Session:
             entries["session.disable_prepacking"] = "1"
         for key, value in entries.items():
             options.add_session_config_entry(key, value)
-        # TF32 would put errors of about 1e-3 into every neuron.
-        providers = [(CUDA, {"use_tf32": "0"}), CPU] if provider == CUDA else [CPU]
+        providers = [(CUDA, _CUDA_OPTIONS), CPU] if provider == CUDA else [CPU]
         self._seconds = call_seconds(size)
         with WATCH.limit(self._seconds):
             try:
