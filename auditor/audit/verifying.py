@@ -1,5 +1,6 @@
 """Recompute a report's digests from the files on disk."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,9 @@ def likely_root(provenance: Provenance, report: Path) -> Path:
     paths = [Path(one.path) for one in provenance.digests if one.kind != "memory"]
     relative = [path for path in paths if not path.is_absolute() and path != Path()]
     roots = (Path(), *report.absolute().parents)
-    return next((root for root in roots if any((root / p).exists() for p in relative)), Path())
+    # Not Path.exists, which raises for a name that is too long.
+    found = (root for root in roots if any(os.path.exists(root / p) for p in relative))  # noqa: PTH110
+    return next(found, Path())
 
 
 def _on_disk(digest: Digest, root: Path) -> Verified:

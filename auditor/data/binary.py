@@ -24,6 +24,7 @@ Header: TypeAlias = tuple[tuple[int, ...], bool, np.dtype[Any]]
 """An array's shape, whether it is in Fortran order, and its type."""
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_DIRECTORY_ENTRY = b"PK\x01\x02"
 _BLOCK_BYTES = 2**20
 _FORTRAN_BLOCK_BYTES = 2**24  # each such block costs a pass over the file
 
@@ -91,7 +92,12 @@ def open_npy(path: Path) -> Column | Array:
 
 
 def npz_names(path: Path) -> list[str]:
-    with reading(path), zipfile.ZipFile(path) as archive:
+    with _unzipping(path, str(path)) as archive:
+        # Its directory has no checksum, and damage there could hide the labels.
+        for info in archive.infolist():
+            archive.open(info).close()
+            if _DIRECTORY_ENTRY in info.comment + info.extra:
+                raise zipfile.BadZipFile
         names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
     if not names:
         raise DataError(f"{path} is a zip file with no arrays; unpack it, or save with numpy.savez")
@@ -100,15 +106,11 @@ def npz_names(path: Path) -> list[str]:
 
 def open_member(path: Path, name: str) -> Column | Array:
     origin = f"{path}, array {name}"
-    with reading(origin), zipfile.ZipFile(path) as archive:
+    with _unzipping(path, origin) as archive:
         info = archive.getinfo(f"{name}.npy")
         require_small_unpacked([info], min(info.compress_size, path.stat().st_size), origin)
         stored = info.compress_type == zipfile.ZIP_STORED
-        try:
-            stream = archive.open(info)
-        except RuntimeError as error:  # encrypted
-            raise DataError(f"{origin} cannot be read: {error}") from None
-        with stream:
+        with archive.open(info) as stream:
             shape, fortran, dtype = _data_header(stream, origin)
             if not shape:
                 return _scalar(stream, dtype)
@@ -128,6 +130,16 @@ def open_idx(path: Path) -> Column:
         _, _, code, rank = _exactly(stream, 4)
         shape = struct.unpack(f">{rank}I", _exactly(stream, 4 * rank))
         return _whole_file(path, stream, shape, np.dtype(IDX_TYPES[code]), fortran=False)
+
+
+@contextmanager
+def _unzipping(path: Path, origin: str) -> Iterator[zipfile.ZipFile]:
+    with reading(origin):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                yield archive
+        except (RuntimeError, ValueError, OverflowError) as error:  # Passwords, names, offsets.
+            raise DataError(f"{origin} is damaged, or cannot be read: {error}") from None
 
 
 def _whole_file(

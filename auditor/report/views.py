@@ -1,8 +1,9 @@
 """The five ways a check can show detail. Renderers dispatch on these, never on checks."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable, Sized
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from auditor.report.base import Record
 
@@ -10,6 +11,19 @@ Unit = Literal["share", "count", "number", "log10", "text"]
 """How to print a value. A share runs from 0 to 1; `log10` holds the logarithm of the quantity."""
 
 Cell = str | int | float | None
+
+_LARGEST_DRAWN = 1e300
+
+
+def _require_length(parts: Iterable[Sized], length: int) -> None:
+    if any(len(part) != length for part in parts):
+        raise ValueError("its parts differ in length")
+
+
+def _require_drawable(*parts: Iterable[Cell], most: float = _LARGEST_DRAWN) -> None:
+    """The span of an axis must not overflow."""
+    if any(isinstance(one, int | float) and abs(one) > most for part in parts for one in part):
+        raise ValueError("a number is too large to draw")
 
 
 class Column(Record):
@@ -24,6 +38,11 @@ class Table(Record):
     columns: list[Column]
     rows: list[list[Cell]]
     """A null cell has no value; the caption says why."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _require_length(self.rows, len(self.columns))
+        return self
 
 
 class Line(Record):
@@ -45,6 +64,12 @@ class Series(Record):
     x: list[float] | list[str]
     lines: list[Line]
 
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _require_length((line.y for line in self.lines), len(self.x))
+        _require_drawable(self.x, *(line.y for line in self.lines))
+        return self
+
 
 class Histogram(Record):
     view: Literal["histogram"] = "histogram"
@@ -55,6 +80,13 @@ class Histogram(Record):
     edges: list[float]
     counts: dict[str, list[int]]
     """For each named group, one count between each pair of edges."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _require_length(self.counts.values(), max(0, len(self.edges) - 1))
+        _require_drawable(self.edges)
+        _require_drawable(*self.counts.values(), most=2**53)
+        return self
 
 
 class Heatmap(Record):
@@ -67,6 +99,13 @@ class Heatmap(Record):
     columns: list[str]
     rows: list[str]
     cells: list[list[int | float | None]]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _require_length([self.cells], len(self.rows))
+        _require_length(self.cells, len(self.columns))
+        _require_drawable(*self.cells)
+        return self
 
 
 class Picture(Record):

@@ -6,6 +6,7 @@ follows YAML 1.1, where `no` is false, `010` is 8 and `1e-3` is text. Only its p
 
 import codecs
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -128,7 +129,20 @@ def _value(node: yaml.Node, location: Location, document: Document) -> Any:
         return [_value(item, (*location, i), document) for i, item in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
         return _mapping(node, location, document)
-    return node.value if getattr(node, "style", None) else _scalar(node.value)
+    if getattr(node, "style", None):
+        return _text(node, document)
+    return _scalar(node.value)
+
+
+def _text(node: yaml.Node, document: Document) -> str:
+    """JSON writes an emoji as two escapes, which PyYAML does not join."""
+    with suppress(UnicodeError):
+        if "\0" not in node.value:
+            return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16"))
+    raise SpecError(
+        f"{document.source}, line {node.start_mark.line + 1}: an escape here is not a character. "
+        "Put a Windows path in single quotes, or write it with forward slashes."
+    )
 
 
 def _mapping(node: yaml.MappingNode, location: Location, document: Document) -> dict[str, Any]:
@@ -138,7 +152,7 @@ def _mapping(node: yaml.MappingNode, location: Location, document: Document) -> 
         key, line = key_node.value, key_node.start_mark.line + 1
         if not isinstance(key, str):
             raise SpecError(f"{document.source}, line {line}: a key must be a plain name.")
-        if key in lines:
+        if (key := _text(key_node, document)) in lines:
             raise SpecError(
                 f"{document.source}, line {line}: duplicate key '{key}', which is already on "
                 f"line {lines[key]}. Merge the two, or one would be lost."

@@ -19,6 +19,7 @@ DAMAGE = (
     LookupError,
     TypeError,
     RuntimeError,
+    OverflowError,
 )
 """What reading and decoding a damaged archive can raise."""
 

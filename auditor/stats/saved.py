@@ -1,5 +1,6 @@
 """A saved profile: finished statistics of a reference set, in an npz file with a JSON manifest."""
 
+import hashlib
 import json
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -34,6 +35,8 @@ class Manifest(BaseModel):
     data: Description
     states: dict[str, JsonValue]
     """Under each statistic's `repr`, which has its kind and all its settings."""
+    sha256: str | None = None
+    """Of the fields above. Saving an edited manifest into the zip file renews only its CRC."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +88,7 @@ def write_profile(path: Path, profile: Profile) -> None:
     arrays: dict[str, Array] = {}
     states = {key: encode(state, arrays) for key, state in profile.states.items()}
     manifest = Manifest(version=1, ties=dict(profile.ties), data=profile.data, states=states)
+    manifest.sha256 = _sha256(json.loads(manifest.model_dump_json()))
     with replacing(path) as file:
         write_archive(file, _MANIFEST, manifest.model_dump_json(indent=1), arrays)
 
@@ -109,17 +113,25 @@ def _manifest(archive: zipfile.ZipFile, path: Path) -> Manifest:
     limits.JSON_BYTES.require(archive.getinfo(_MANIFEST).file_size, path, DataError)
     with archive.open(_MANIFEST) as member:
         text = member.read(limits.JSON_BYTES.most)
-    if (version := json.loads(text)["version"]) > VERSION:
+    values = json.loads(text)
+    if (version := values["version"]) > VERSION:
         raise DataError(
             f"The profile {path} is version {version}, and this auditor reads version {VERSION}: "
             "upgrade onnx-auditor."
         )
     manifest = Manifest.model_validate_json(text)
+    if manifest.sha256 not in (None, _sha256(values)):
+        raise ValueError
     summary = manifest.data.summary
     limits.ROWS.require(summary.available_rows, path, DataError)
     if not 0 < summary.rows <= summary.available_rows or manifest.data.seed < 0:
         raise ValueError
     return manifest
+
+
+def _sha256(values: Mapping[str, Any]) -> str:
+    covered = [values[name] for name in ("ties", "data", "states")]
+    return hashlib.sha256(json.dumps(covered).encode()).hexdigest()
 
 
 def _known(states: Mapping[str, Any], arrays: Mapping[str, Array]) -> Iterable[tuple[str, Any]]:
