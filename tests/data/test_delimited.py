@@ -122,3 +122,10 @@ def test_an_array_takes_its_labels_from_a_table(read, tmp_path):
     np.save(tmp_path / "x.npy", np.zeros((3, 2)))
     (tmp_path / "y.txt").write_text("2\n0\n1\n")
     assert read({"path": "x.npy", "labels": "y.txt"}, ("N", 2))[1].tolist() == [2, 0, 1]
+
+
+def test_rows_may_be_longer_than_the_longest_cell(read, tmp_path):
+    """Read with any other delimiter, each is one cell, which the csv module refuses."""
+    x = np.random.default_rng(0).normal(size=(1, 6000)).astype(np.float32)
+    np.savetxt(tmp_path / "wide.csv", x, delimiter=",")
+    np.testing.assert_array_equal(read("wide.csv", ("N", 6000))[0], x)

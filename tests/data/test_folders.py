@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -124,4 +126,32 @@ def test_splits_are_not_taken_for_classes(load, save):
     save("train/cat/a.png")
     save("test/cat/a.png")
     with pytest.raises(DataError, match="splits test, train"):
+        load("images", RGB)
+
+
+@pytest.mark.parametrize(
+    ("bits", "photometric", "pixels", "shades"),
+    [
+        (12, 1, b"\xff\xf5\x55", [255, 85]),
+        (16, 1, b"\xff\xff\x55\x55", [255, 85]),
+        (16, 0, b"\xff\xff\x55\x55", [0, 170]),
+    ],
+)
+def test_a_deep_tiff_is_scaled_by_its_own_tags(read, tmp_path, bits, photometric, pixels, shades):
+    tags = {256: 2, 257: 1, 258: bits, 259: 1, 262: photometric, 273: 110, 278: 1, 279: len(pixels)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    head = b"II*\0" + struct.pack("<IH", 8, len(tags))
+    (tmp_path / "a.tif").write_bytes(head + entries + bytes(4) + pixels)
+    assert read(".", ("N", 1, 1, 2), model_layout="channels_first")[0].ravel().tolist() == shades
+
+
+def test_lab_colours_become_rgb(read, save):
+    save("a.tif", Image.new("RGB", (6, 4), (200, 30, 90)).convert("LAB"))
+    np.testing.assert_allclose(read("images", RGB)[0][0, :, 0, 0], [200, 30, 90], atol=3)
+
+
+def test_a_folder_that_is_linked_twice_is_refused(load, save):
+    folder = save("cat/a.png").parent
+    folder.with_name("dog").symlink_to(folder)
+    with pytest.raises(DataError, match=r"cat/ and dog/ .* are one folder"):
         load("images", RGB)

@@ -5,9 +5,10 @@ import onnx
 import pytest
 
 from auditor.errors import ModelError
+from auditor.graph.builder import serialise
 from auditor.graph.model import load
 from tests.audits import FIXTURES, forward, run_check
-from tests.graphs import build, normal, write
+from tests.graphs import build, normal, plain_session, write
 
 DENSE = "(float[N,4] x) => (float[N,3] y) { z = MatMul(x, w) y = Relu(z) }"
 W, X = normal(4, 3), normal(6, 4)
@@ -129,3 +130,67 @@ def test_a_model_that_takes_a_dictionary_still_has_its_weights_audited(tmp_path)
         '<string_vocabulary=["a","b","c","d"]>(d) y = MatMul(x, w) }'
     )
     assert run_check("weights", write(tmp_path, text, {"w": W})).metrics["parameters"].value == 12
+
+
+def sparse_weights():
+    parts = (W.ravel(), "w"), (np.argwhere(np.ones_like(W)), "indices")
+    return onnx.helper.make_sparse_tensor(
+        *(onnx.numpy_helper.from_array(*p) for p in parts), W.shape
+    )
+
+
+def assert_normalising_changes_nothing(folder, model):
+    onnx.save(model, folder / "m.onnx")
+    loaded = load(folder / "m.onnx")
+    (folder / "n.onnx").write_bytes(serialise(loaded.normalised))
+    given, made = (plain_session(folder / n).run(None, {"x": X}) for n in ("m.onnx", "n.onnx"))
+    np.testing.assert_allclose(made, given, rtol=1e-6)
+    return loaded
+
+
+def test_a_sparse_tensor_may_be_a_constant_or_lie_in_a_branch(tmp_path):
+    model = build(DENSE.replace("z =", "w = Constant() z ="))
+    model.graph.node[0].attribute.append(
+        onnx.helper.make_attribute("sparse_value", sparse_weights())
+    )
+    assert_normalising_changes_nothing(tmp_path, model)
+    model = build(
+        "(float[N,4] x) => (float[N,3] y) { y = If(c)<then_branch = a () => (float[N,3] p) "
+        "{ p = MatMul(x, w) }, else_branch = b () => (float[N,3] q) { q = MatMul(x, v) }> }",
+        {"c": True, "v": -W},
+    )
+    model.graph.node[0].attribute[0].g.sparse_initializer.append(sparse_weights())
+    assert_normalising_changes_nothing(tmp_path, model)
+
+
+@pytest.mark.parametrize("imports", [[("ai.onnx", 11)], [("", 17), ("ai.onnx", 11)]])
+def test_the_default_domain_has_two_names(tmp_path, imports):
+    """Softmax covers all the later axes at opset 11, and only one from 13."""
+    text = "(float[N,4] x) => (float[N,2,2] y) { z = Reshape(x, s) y = Softmax<axis=1>(z) }"
+    model = build(text, {"s": [-1, 2, 2]})
+    del model.opset_import[:]
+    model.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in imports)
+    assert assert_normalising_changes_nothing(tmp_path, model).opset == 11
+
+
+def with_function(body, opset=17, domain="local", name="F"):
+    text = f"(float[N,4] x) => (float[N,4] y) {{ z = {domain}.{name}(x) y = {domain}.{name}(z) }} "
+    header = f'<domain: "{domain}", opset_import: ["": {opset}]>'
+    return build(f"{text} {header} {name} (a) => (b) {{ {body} }}")
+
+
+def test_a_function_may_import_another_opset_if_its_operators_are_the_same(tmp_path):
+    assert_normalising_changes_nothing(tmp_path, with_function("c = Tanh(a) b = Neg(c)", opset=15))
+    onnx.save(with_function("b = Softmax(a)", opset=11), tmp_path / "m.onnx")
+    with pytest.raises(ModelError, match="Opset mismatch"):
+        load(tmp_path / "m.onnx")
+
+
+def test_a_function_that_the_runtime_would_replace_is_refused(tmp_path):
+    """The runtime computes GELU here, so a bound on the body's Tanh would be false."""
+    onnx.save(
+        with_function("b = Tanh(a)", domain="com.microsoft", name="Gelu"), tmp_path / "m.onnx"
+    )
+    assert plain_session(tmp_path / "m.onnx").run(None, {"x": X + 9})[0].min() > 1
+    with pytest.raises(ModelError, match="its own operator"):
+        load(tmp_path / "m.onnx")
