@@ -11,12 +11,14 @@ QUANTITIES = {
     "log10_rademacher": _index(
         "Rademacher complexity",
         "How well networks with these weight norms could fit random labels, by the formula that "
-        "suits this graph.",
+        "suits this graph. Compare it only between models of one architecture.",
         headline=True,
     ),
     "log10_gap": _index(
         "Generalization gap",
-        "True loss minus training loss, by the same formula. From 1 upwards it says nothing.",
+        "True loss minus training loss, by the same formula. From 1 upwards it says nothing. "
+        "Compare it only between models of one architecture: plain and residual networks get "
+        "different formulas, so a lower value does not show that shortcuts help.",
         headline=True,
     ),
     "log10_gap_residual": _index(

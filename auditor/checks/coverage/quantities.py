@@ -46,7 +46,11 @@ QUANTITIES = {
         "The fewest of these test inputs, drawn at random, whose mean K-SNAC reaches `target`.",
         "count",
     ),
-    "snac": Quantity("SNAC", "Share of neurons driven above their reference maximum."),
+    "snac": Quantity(
+        "SNAC",
+        "Share of neurons driven above their reference maximum. On alike data it only reflects "
+        "the two sets' sizes, and a few crafted inputs can move it almost anywhere.",
+    ),
     "nbc": Quantity("NBC", "Share of reference maxima and minima that test inputs go beyond."),
     "kmnc": Quantity(
         "KMNC", "Share of the sections of each neuron's range that are hit.", headline=True
