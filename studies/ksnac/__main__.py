@@ -22,6 +22,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--batch", type=int, default=Recipe.batch)
     parser.add_argument("--jobs", type=int, default=1, help="how many models to train at once")
     parser.add_argument("--train-only", action="store_true", help="needs no onnx-auditor")
+    parser.add_argument("--step", type=int, default=3000, help="between sizes: 1000 in the paper")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="audit on a Dask cluster")
     arguments = parser.parse_args()
     if not any(getattr(arguments, name) for name in DATASETS):
@@ -51,7 +52,7 @@ def main() -> None:
     if not arguments.train_only:
         from studies.ksnac.auditing import audit_grid
 
-        audit_grid(grid, work, arguments.out, arguments.scheduler)
+        audit_grid(grid, work, arguments.out, arguments.step, arguments.scheduler)
         print(*(table(design, arguments.out) for design in DESIGNS), sep="\n\n")
 
 

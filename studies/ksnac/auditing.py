@@ -13,19 +13,23 @@ from studies.ksnac.published import COVERAGE, DESIGNS
 from studies.tables import Row, write_rows
 
 
-def audit_grid(grid: Sequence[Member], work: Path, out: Path, scheduler: str | None = None) -> None:
+def audit_grid(
+    grid: Sequence[Member], work: Path, out: Path, step: int, scheduler: str | None = None
+) -> None:
     for design in DESIGNS:
-        study = run_study(write_study(design, grid, work), work / design, scheduler=scheduler)
+        study = run_study(write_study(design, grid, work, step), work / design, scheduler=scheduler)
         if not study.complete:
             raise SystemExit("\n".join(f"{m.model}: {m.reason}" for m in study.models if m.reason))
         keep(study, out / design)
 
 
-def write_study(design: str, grid: Sequence[Member], work: Path) -> Path:
+def write_study(design: str, grid: Sequence[Member], work: Path, step: int) -> Path:
     families: dict[str, list[dict[str, Any]]] = {}
     for member in grid:
         audit = member.model.with_suffix(f".{design}.yaml")
-        test, sizes, checks = _as_published(member) if design == "paper" else _on_equal_data(member)
+        test, sizes, checks = (
+            _as_published(member, step) if design == "paper" else _on_equal_data(member)
+        )
         spec = {
             "data": {"reference": member.reference.name, "test": test},
             "preprocess": {"scale": "1/255"},
@@ -51,7 +55,7 @@ def keep(study: Study, out: Path) -> None:
     write_rows(out / "correlations.csv", list(_correlations(study)))
 
 
-def _as_published(member: Member) -> tuple[str, list[int], dict[str, Any]]:
+def _as_published(member: Member, step: int) -> tuple[str, list[int], dict[str, Any]]:
     """No check here reads more test rows than the smallest size, so each runs once for a model."""
     largest = 10_000 if member.variant == "clean" else 20_000
     checks = {
@@ -60,13 +64,13 @@ def _as_published(member: Member) -> tuple[str, list[int], dict[str, Any]]:
         "lipschitz": {},
         "nac": {},
     }
-    return member.test.name, list(range(1000, largest + 1, 1000)), checks
+    return member.test.name, [*range(1000, largest - step + 1, step), largest], checks
 
 
 def _on_equal_data(member: Member) -> tuple[str, list[int], dict[str, Any]]:
     """In the paper's design, a robust model also has another test set, and a larger one."""
     epsilon = f"{DATASETS[member.dataset].epsilon}/255"
-    attack = {"epsilon": epsilon, "samples": 200, "curve": [], "examples": 0}
+    attack = {"epsilon": epsilon, "samples": 100, "curve": [], "examples": 0}
     return "test.npz", [10_000], {"attack": attack}
 
 

@@ -22,7 +22,8 @@ def test_the_papers_grid_has_36_models_and_600_points(tmp_path):
     grid = members(["mnist", "cifar10", "cifar100"])
     for member in grid:
         (tmp_path / member.dataset).mkdir(exist_ok=True)
-    families = yaml.safe_load(auditing.write_study("paper", grid, tmp_path).read_text())["models"]
+    study = auditing.write_study("paper", grid, tmp_path, 1000)
+    families = yaml.safe_load(study.read_text())["models"]
     sizes = [len(entry["sizes"]) for entries in families.values() for entry in entries]
     assert (len(sizes), sum(sizes)) == (36, 600)
 
@@ -45,8 +46,8 @@ def test_the_standard_files_are_read(tmp_path):
 
 def test_the_ksnac_study_on_untrained_networks(tmp_path, monkeypatch):
     def small(design):
-        def settings(member):
-            test, _, checks = design(member)
+        def settings(*arguments):
+            test, _, checks = design(*arguments)
             fewer = {"clever": {"samples": 1, "targets": 1}, "attack": {"samples": 4, "steps": 2}}
             return test, [100, 400], {k: own | fewer.get(k, {}) for k, own in checks.items()}
 
@@ -65,7 +66,7 @@ def test_the_ksnac_study_on_untrained_networks(tmp_path, monkeypatch):
     for path in (grid[0].reference, grid[0].test, grid[1].test):
         x = random.integers(0, 256, (400, 8), np.uint8)
         np.savez(tmp_path / path, x=x, y=np.arange(400) % 3)
-    auditing.audit_grid(grid, tmp_path, tmp_path / "results")
+    auditing.audit_grid(grid, tmp_path, tmp_path / "results", 1000)
     points = read_rows(tmp_path / "results/paper/points.csv")
     assert len(points) == 4
     assert all(None not in point.values() for point in points)
