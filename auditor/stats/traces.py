@@ -21,6 +21,8 @@ Columns = tuple[int, int, int] | None
 
 _DEVIATIONS = 2.326
 _FOLD_ROWS = 256
+"""Covariances take this many rows at a time, so that the batch size cannot change how they round.
+A large model's batches would also be too small to be worth an update each."""
 
 
 def class_labels(seen: Observation) -> Array:
@@ -113,9 +115,27 @@ class Outliers(RowWise):
         return {"ksigma": [(np.abs(seen.neurons - mean) > reach).sum(axis=1)]}
 
 
+def _folds(waiting: list[Array], *, last: bool) -> list[Array]:
+    """Takes the whole folds out of `waiting`, and if no more rows will come, the rest too."""
+    count = sum(map(len, waiting))
+    if not (ready := count if last else count - count % _FOLD_ROWS):
+        return []
+    rows = np.concatenate(waiting)
+    waiting[:] = [rows[ready:].copy()] if ready < count else []
+    return [rows[start : start + _FOLD_ROWS] for start in range(0, ready, _FOLD_ROWS)]
+
+
+class Waiting(NamedTuple):
+    """A scatter, and rows that it has yet to take."""
+
+    scatter: Scatter | None
+    values: list[Array]
+    labels: list[Array]
+
+
 @dataclass(frozen=True)
-class ClassScatter(Statistic[Scatter]):
-    """Grouped by true label."""
+class ClassScatter(Statistic[Scatter | Waiting]):
+    """Grouped by true label. No row waits after the last, so a profile holds none."""
 
     columns: Columns
     most_classes: int
@@ -124,14 +144,33 @@ class ClassScatter(Statistic[Scatter]):
     def signals(self) -> frozenset[Signal]:  # type: ignore[override]
         return frozenset({_signal(self.columns)})
 
-    def observe(self, state: Scatter | None, seen: Observation, given: States) -> Scatter:
-        values = _values(seen, self.columns).astype(np.float64)
-        return self._checked(gaussian.add_rows(state, values, class_labels(seen)))
+    def observe(
+        self, state: Scatter | Waiting | None, seen: Observation, given: States
+    ) -> Scatter | Waiting:
+        state = state if isinstance(state, Waiting) else Waiting(state, [], [])
+        state.values.append(_values(seen, self.columns))
+        state.labels.append(class_labels(seen))
+        state = self._folded(state, last=seen.batch.rows[-1] == seen.space.split.rows[-1])
+        if state.scatter is not None:
+            self.checked(state.scatter)  # Early, since each class takes memory.
+        return state if state.values else self.finished(state)
 
-    def merge(self, earlier: Scatter, later: Scatter) -> Scatter:
-        return gaussian.merge(earlier, later)
+    def merge(self, earlier: Scatter | Waiting, later: Scatter | Waiting) -> Scatter:
+        return gaussian.merge(self.finished(earlier), self.finished(later))
 
-    def _checked(self, state: Scatter) -> Scatter:
+    def finished(self, state: Scatter | Waiting) -> Scatter:
+        scatter = self._folded(state, last=True).scatter if isinstance(state, Waiting) else state
+        assert scatter is not None
+        return scatter
+
+    def _folded(self, state: Waiting, *, last: bool) -> Waiting:
+        scatter = state.scatter
+        folds = _folds(state.values, last=last), _folds(state.labels, last=last)
+        for values, labels in zip(*folds, strict=True):
+            scatter = gaussian.add_rows(scatter, values.astype(np.float64), labels)
+        return state._replace(scatter=scatter)
+
+    def checked(self, state: Scatter) -> Scatter:
         if len(state.labels) > self.most_classes:
             raise NotApplicableError(
                 f"The reference labels name more than the model's {self.most_classes:,} classes. "
@@ -143,7 +182,7 @@ class ClassScatter(Statistic[Scatter]):
 class LayerScatters(NamedTuple):
     layers: list[Scatter | None]
     waiting: list[Array]
-    """Rows not yet added. A large model's batches are too small to be worth an update each."""
+    """Rows not yet added."""
 
 
 @dataclass(frozen=True)
@@ -159,8 +198,7 @@ class Covariances(Statistic[LayerScatters]):
     ) -> LayerScatters:
         state = state or LayerScatters([None] * len(self.widths), [])
         state.waiting.append(seen.signals["neurons"])
-        if sum(map(len, state.waiting)) >= _FOLD_ROWS:
-            self.finished(state)
+        self._fold(state, last=False)
         return state
 
     def merge(self, earlier: LayerScatters, later: LayerScatters) -> LayerScatters:
@@ -169,10 +207,12 @@ class Covariances(Statistic[LayerScatters]):
         return earlier
 
     def finished(self, state: LayerScatters) -> Sequence[Scatter]:
-        if state.waiting:
-            rows = np.concatenate(state.waiting, dtype=np.float64)
-            state.waiting.clear()
+        self._fold(state, last=True)
+        return [layer for layer in state.layers if layer is not None]
+
+    def _fold(self, state: LayerScatters, *, last: bool) -> None:
+        for fold in _folds(state.waiting, last=last):
+            rows = fold.astype(np.float64)
             for place, values in enumerate(np.split(rows, np.cumsum(self.widths)[:-1], axis=1)):
                 labels = np.zeros(len(rows), np.intp)
                 state.layers[place] = gaussian.add_rows(state.layers[place], values, labels)
-        return [layer for layer in state.layers if layer is not None]

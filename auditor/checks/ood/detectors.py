@@ -92,7 +92,7 @@ class MahalanobisSettings(Settings):
         scatter = ClassScatter(REFERENCE, columns, classes)
 
         def fit(states: States) -> Fit:
-            state = states[scatter]
+            state = scatter.checked(scatter.finished(states[scatter]))
             distance = Mahalanobis(state)
             return distance, (
                 f"The squared distance to the nearest of {len(state.labels):,} class means, over "
