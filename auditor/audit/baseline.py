@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from pydantic import ValidationError
+
+from auditor.checks import BY_TAG
 from auditor.checks.check import FOREIGN, REMAINDER
 from auditor.data.basis import OPTIONAL
 from auditor.errors import ReportError
@@ -56,10 +59,18 @@ def differences(old: Conditions, new: Conditions) -> list[str]:
         found.append("only one of the two audits sets test rows aside as the reference")
     before, now = [
         {key: side.spec.get(key) for key in ("seed", "input_range", "neurons")}
-        | {"checks": {name: side.spec["checks"][name] for name in shared}}
+        | {"checks": {name: _completed(side.spec["checks"][name]) for name in shared}}
         for side in (old, new)
     ]
     return found + list(differing(before, now))
+
+
+def _completed(settings: dict[str, Any]) -> dict[str, Any]:
+    """Adds the defaults of newer settings, or an upgrade would refuse every stored baseline."""
+    try:
+        return settings | BY_TAG[settings["check"]].model_validate(settings).model_dump(mode="json")
+    except (KeyError, ValidationError):
+        return settings
 
 
 def differing(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from auditor.audit.baseline import differing
 from auditor.audit.readings import NoReadingError, reading
+from auditor.checks.shift import unresolved
 from auditor.report import GateResult, Report, Result, Score, Verdict, Waiver
 from auditor.spec import Gate, Spec
 from auditor.spec.gates import gate_ids
@@ -56,6 +57,9 @@ def _decide(
     before = _baseline_value(gate, results[gate.check_id], baseline) if gate.relative else None
     test = min([*_absolute_tests(gate, score), *_relative_tests(gate, score.value, before)])
     if test.margin >= 0:
+        metric = results[gate.check_id].metrics[gate.metric.partition(".")[2]]
+        if gate.min is not None and (doubt := unresolved(metric, gate.min)):
+            raise NoReadingError(doubt)
         status = "passed"
     elif waiver is not None and not waiver.expired:
         status = "waived"
@@ -73,7 +77,9 @@ def _baseline_value(gate: Gate, result: Result, baseline: Report | None) -> floa
     except NoReadingError as reason:
         raise NoReadingError(f"The baseline has no usable value. {reason}") from None
     # A default can resolve differently, as a radius does that follows the data's range.
-    if changed := list(differing(baseline.checks[gate.check_id].settings, result.settings)):
+    before = baseline.checks[gate.check_id].settings
+    now = {key: item for key, item in result.settings.items() if key in before}  # Others are newer.
+    if changed := list(differing(before, now)):
         raise NoReadingError(f"The baseline was measured differently: {'; '.join(changed)}.")
     return value
 

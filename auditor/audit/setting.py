@@ -76,6 +76,7 @@ def open_setting(spec: Spec, provider: str) -> Setting:
         splits,
         training_size=spec.training_size,
         preprocess=preprocess,
+        neurons=spec.neurons,
         input_range=spec.input_range,
         stated_task=spec.task,
         stated_output=spec.output_kind,

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from auditor.data import Preprocess, Split
 from auditor.errors import NotApplicableError
+from auditor.graph.layers import Neurons
 from auditor.graph.network import Network
 from auditor.methods.task import OutputKind, Task, TaskName
 from auditor.report import Better, Interval, Kind, Metric, Result, Unit
@@ -33,6 +34,7 @@ class Subject:
     training_size: int | None = None
     preprocess: Preprocess = field(default_factory=Preprocess)
     """With any `config` resolved."""
+    neurons: Neurons = field(default_factory=Neurons)
     input_range: tuple[float, float] | None = None
     seed: int = 0
     stated_task: TaskName | None = None

@@ -8,11 +8,12 @@ from pydantic import Field
 
 from auditor.checks.check import REMAINDER, Check, Quantity, Subject
 from auditor.checks.coverage import Coverage
+from auditor.checks.extent import settings_used
 from auditor.errors import NotApplicableError
 from auditor.graph.layers import Layers
 from auditor.graph.network import Network
 from auditor.methods.shift import TAIL, Comparison, compare
-from auditor.report import Assumption, Cell, Column, Finding, Result, Table
+from auditor.report import Assumption, Cell, Column, Finding, Metric, Result, Table
 from auditor.stats.sample import KeptRows, rows_that_fit
 from auditor.stats.statistic import Selection, States, Statistic
 from auditor.stats.tails import reference_sample
@@ -22,6 +23,7 @@ _LEVEL = 0.05
 _FEWEST_ROWS = 10
 _TEST_BYTES = 100 * 10**6
 _LISTED = 10
+_OR_LESS = "or less"
 
 
 class Shift(Check):
@@ -99,9 +101,11 @@ class Shift(Check):
             "tail_distance": found.tails[0].sum() / layers.neurons,
             "mean_distance": found.means[0].sum() / layers.neurons,
         }
+        rows = {"reference": len(reference.rows), "test": len(test.rows)}
         return self.result(
+            settings=settings_used(self, subject, rows),
             summary=_summary(found, len(test.rows), len(reference.rows), layers.neurons),
-            metrics={name: self.quantities[name].of(value) for name, value in values.items()},
+            metrics={name: self._metric(name, value) for name, value in values.items()},
             findings=list(_findings(found, layers)),
             assumptions=[
                 Assumption(
@@ -113,6 +117,10 @@ class Shift(Check):
             not_assessed=list(layers.not_assessed),
             views=[_layer_table(found, layers), _input_table(found, subject, test.rows)],
         )
+
+    def _metric(self, name: str, value: float) -> Metric:
+        lowest = name.endswith("p_value") and value <= 1 / (self.permutations + 1)
+        return self.quantities[name].of(value, remark=_OR_LESS if lowest else None)
 
     def _samples(self, subject: Subject) -> tuple[KeptRows, KeptRows]:
         neurons = subject.network.layers.neurons
@@ -130,6 +138,16 @@ class Shift(Check):
                     "fewer `neurons.layers`, or `neurons.per: channel`."
                 )
         return samples
+
+
+def unresolved(metric: Metric, least: float) -> str | None:
+    """Why a p-value does not show that it is at least `least`, although the number is."""
+    if metric.remark != _OR_LESS or metric.value is None or metric.value < least or least <= 0:
+        return None
+    return (
+        f"The p-value is {metric.value:.2g} or less: no permutation came as far as the real data, "
+        f"so it may be below the `min` of {least:g}. Raise `permutations` or `min`."
+    )
 
 
 def _summary(found: Comparison, test: int, reference: int, neurons: int) -> str:

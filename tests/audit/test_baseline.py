@@ -182,3 +182,13 @@ def test_compare_describes(cli, tmp_path, baseline):
     assert "performance.accuracy 90.0% 70.0% -20.0% worse" in text.replace("\N{MINUS SIGN}", "-")
     done = cli("compare", baseline, save(audit(worse, seed=3), tmp_path / "new.json"))
     assert (done.code, "`seed` was 0" in done.out, "became" in done.out) == (0, True, False)
+
+
+def test_a_setting_that_the_baseline_predates_counts_as_its_default(tmp_path, ninety):
+    stored = audit(ninety).model_dump(mode="json")
+    del stored["provenance"]["spec"]["checks"]["performance"]["level"]
+    del stored["checks"]["performance"]["settings"]["level"]
+    (path := tmp_path / "older.json").write_text(json.dumps(stored))
+    assert audit(ninety, {"max_drop": 0}, baseline=path).verdict == "passed"
+    with pytest.raises(auditor.AuditorError, match=r"level` was 0\.95 and is now 0\.9\."):
+        audit(ninety, baseline=path, checks={"performance": {"level": 0.9}})

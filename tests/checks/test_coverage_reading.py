@@ -6,6 +6,7 @@ from scipy import stats
 
 import auditor
 from auditor.stats import tails
+from tests import traced
 from tests.audits import passthrough, run_check, values
 from tests.graphs import normal, write
 
@@ -130,3 +131,23 @@ def test_each_set_is_read_once(tmp_path):
     spec = {"model": passthrough(tmp_path, 30), "checks": checks}
     report = auditor.run(spec, reference=R, test=T, device="cpu")
     assert report.execution.passes == ["reference", "test"]
+
+
+def test_the_result_records_what_a_neuron_is(tmp_path):
+    model, data = traced.write_model(tmp_path), {"test": traced.images(9, 1)}
+    data["reference"] = traced.images(40, 0)
+    usual = run_check("coverage", model, **data)
+    assert usual.settings["neurons"] == {"per": "channel", "layers": None, "mask": None}
+    assert usual.settings["rows"] == {"reference": 40, "test": 9}
+    assert usual.summary.startswith("17 neurons in 3 layers, one for each channel or feature")
+    chosen = run_check("coverage", model, neurons={"per": "element", "layers": ["c"]}, **data)
+    assert chosen.settings["neurons"] == {"per": "element", "layers": ["c"], "mask": None}
+    assert chosen.summary.startswith("54 neurons in 1 chosen layer, one for each element")
+
+
+@pytest.mark.parametrize(
+    ("reference", "cause"), [(R[:5], "only 5 inputs"), (R * 0, "30 of the 30 neurons"), (R, None)]
+)
+def test_a_reference_without_spread_is_flagged(tmp_path, reference, cause):
+    warnings = [f.message for f in measure(tmp_path, reference).findings if f.level == "warning"]
+    assert [cause in warning for warning in warnings] == [True] * bool(cause)

@@ -79,7 +79,30 @@ def test_a_detector_that_is_worse_than_chance_is_flagged(tmp_path):
     result = audit(write_model(tmp_path))
     assert result.metrics["far.energy.auroc"].remark == "worse than chance"
     assert result.metrics["far.mahalanobis.auroc"].remark is None
-    assert any("`energy` does worse than chance on 'far'" in f.message for f in result.findings)
+    (warning,) = (f.message for f in result.findings if "chance on 'far'" in f.message)
+    assert "`energy`" in warning
+    assert "`mahalanobis`" not in warning
+
+
+def test_the_headline_is_a_detector_that_ran(tmp_path):
+    metrics = audit(write_model(tmp_path), reference=X).metrics
+    assert metrics["far.mahalanobis.auroc"].value is None
+    assert [name for name, metric in metrics.items() if metric.headline] == ["far.knn.auroc"]
+
+
+def test_rows_that_memory_cut_short_are_not_compared_with_a_baseline(tmp_path, monkeypatch):
+    spec = {
+        "model": write_model(tmp_path),
+        "data": {"reference": X, "test": TEST, "ood": {"far": FAR}},
+        "checks": {"ood": {"detectors": ["knn"]}},
+        "gates": [{"metric": "ood.far.knn.auroc", "max_drop": 0.5}],
+    }
+    auditor.run(spec, out=tmp_path)
+    assert auditor.run(spec, baseline=tmp_path / "report.json").verdict == "passed"
+    monkeypatch.setattr(tracing, "SCORED_BYTES", 2 * 50 * 8 * 4)  # As for a wider model.
+    (gate,) = auditor.run(spec, baseline=tmp_path / "report.json").gates
+    assert gate.status == "unavailable"
+    assert "`rows.test` was 60 and is now 50" in gate.reason
 
 
 def test_the_most_foreign_test_input_is_named(tmp_path):

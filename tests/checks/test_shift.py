@@ -3,6 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+import auditor
 from auditor.methods.shift import compare
 from tests.audits import passthrough, run_check, values
 from tests.graphs import normal
@@ -87,3 +88,24 @@ def test_no_p_value_where_a_high_one_would_mean_nothing(tmp_path, reference, tes
     result = measure(tmp_path, reference, test)
     assert result.status == "not_applicable"
     assert reason in result.reason
+
+
+@pytest.mark.parametrize(
+    ("moved", "least", "permutations", "status"),
+    [
+        (3, 0.001, 999, "unavailable"),
+        (3, 1e-6, 999, "unavailable"),
+        (3, 0.01, 99, "unavailable"),
+        (3, 0.001, 1999, "failed"),
+        (0, 0.001, 999, "passed"),
+    ],
+)
+def test_the_lowest_possible_p_value_passes_no_gate(tmp_path, moved, least, permutations, status):
+    spec = {
+        "model": passthrough(tmp_path, 4),
+        "checks": {"shift": {"permutations": permutations}},
+        "gates": [{"metric": "shift.p_value", "min": least}],
+    }
+    report = auditor.run(spec, reference=normal(60, 4), test=normal(40, 4) + moved)
+    assert report.gates[0].status == status
+    assert report.metric("shift.p_value").remark == ("or less" if moved else None)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+import auditor
 from auditor.checks import surprise as check
 from auditor.errors import SpecError
 from auditor.methods.novelty import surprise
@@ -116,3 +117,32 @@ def test_nac_me_needs_the_models_classes_as_labels(tmp_path, reference, words):
 def test_nac_refuses_an_unknown_layer(tmp_path):
     with pytest.raises(SpecError, match="matches no layer"):
         run_check("nac", write_model(tmp_path), {"layers": {"nope": 1}}, reference=X)
+
+
+def test_a_profile_without_single_inputs_gives_no_surprise(tmp_path):
+    model, profile = write_model(tmp_path), tmp_path / "profile.npz"
+    auditor.profile({"model": model, "checks": {"surprise": {}}}, profile, reference=X)
+    result = audit(model, reference=profile)
+    assert (result.status, result.metrics) == ("not_applicable", {})
+    assert "--per-input" in result.reason
+    nlc = sum(abs(np.cov(layer.T, bias=True)).mean() for layer in by_hand(TEST).layers)
+    for reference in (profile, None):
+        alone = audit(model, {"measures": ["nlc"]}, reference=reference)
+        assert values(alone) == {"nlc": pytest.approx(nlc)}
+        assert not alone.findings
+
+
+def test_only_the_chosen_measures_are_reported_or_gated(tmp_path):
+    model, settings = write_model(tmp_path), {"measures": ["dsa"]}
+    alone, everything = values(audit(model, settings)), values(audit(model))
+    assert alone == {name: value for name, value in everything.items() if name.startswith("ds")}
+    with pytest.raises(SpecError, match="unknown metric"):
+        audit(model, settings, gates=[{"metric": "surprise.lsc", "min": 0.1}])
+
+
+def test_a_result_without_any_score_says_so(tmp_path):
+    model = write_model(tmp_path)
+    result = audit(model, reference=X[:1])
+    assert result.summary.startswith("Only NLC")
+    assert "No input's surprise was scored" in result.findings[-1].message
+    assert audit(model, reference=X[:1], test=TEST[:1]).status == "not_applicable"

@@ -11,6 +11,7 @@ from auditor.checks.coverage import views
 from auditor.checks.coverage.quantities import K95, K99, QUANTITIES, pooled
 from auditor.checks.coverage.reading import Reading, advice
 from auditor.checks.derived import Damage, Inputs, Perturbation, account
+from auditor.checks.extent import neurons_in_words, settings_used
 from auditor.errors import NotApplicableError
 from auditor.graph.layers import Layers
 from auditor.graph.network import Network
@@ -37,6 +38,7 @@ MOST_SECTIONS = 2**28
 _MARK_BITS, _MARKED_ROWS = 2**28, 100_000
 """The inputs that add the most coverage come from as many rows as fit, at a bit for each neuron."""
 _FULL = 0.99
+_FEWEST_REFERENCE_ROWS = 30
 
 
 class Coverage(Check):
@@ -131,9 +133,12 @@ class Coverage(Check):
             views.layer_table(layers, scores, self.k),
             views.gaussian_table(layers, shape, chosen, self.k),
         )
+        rows = {"reference": subject.size(REFERENCE), "test": chosen.test.rows}
+        findings += _reference_findings(rows["reference"], scores["constant_neurons"])
         return self.result(
+            settings=settings_used(self, subject, rows),
             summary=(
-                f"{layers.neurons:,} neurons in {len(layers.tapped)} layers, on {tested} "
+                f"{neurons_in_words(subject)}, on {tested} "
                 f"against {subject.size(REFERENCE):,} reference inputs. Coverage describes the "
                 "test set and grows with its size. A higher score does not mean a more robust "
                 "model."
@@ -229,3 +234,20 @@ class Coverage(Check):
                 "sample, in place of its mean plus k deviations."
             )
         return [Finding(level="note", message=note) for note in notes]
+
+
+def _reference_findings(rows: int, constant: Array) -> Iterator[Finding]:
+    """A reference that shows too little spread sets low thresholds, which flatter any test set."""
+    if rows < _FEWEST_REFERENCE_ROWS:
+        cause = f"The reference has only {rows} input{'s' * (rows != 1)}"
+        remedy = "Give hundreds of reference inputs or more."
+    elif constant.mean() > 0.5:
+        cause = f"{constant.sum():,} of the {len(constant):,} neurons never vary on the reference"
+        remedy = "Check that the reference's rows differ, and its preprocessing."
+    else:
+        return
+    yield Finding(
+        level="warning",
+        message=f"{cause}, so ordinary inputs pass for rare ones: K-SNAC, SNAC and NBC run high.",
+        remedy=remedy,
+    )

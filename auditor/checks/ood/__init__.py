@@ -1,6 +1,6 @@
 """Would this model notice foreign input?"""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
@@ -10,6 +10,7 @@ from pydantic import Field, PrivateAttr
 from auditor.checks import perturbing, tracing
 from auditor.checks.check import FOREIGN, Quantity, Subject
 from auditor.checks.derived import is_image
+from auditor.checks.extent import settings_used
 from auditor.checks.ood import detectors as catalogue
 from auditor.checks.ood import views
 from auditor.checks.ood.detectors import TITLES, Detector, DetectorName
@@ -25,6 +26,7 @@ from auditor.values import Array, Count, OpenShare
 
 _SYNTHETIC: dict[str, Recipe] = {f"synthetic_{recipe}": recipe for recipe in get_args(Recipe)}
 _SYNTHETIC_ROWS = 1000
+_LEADS: tuple[DetectorName, ...] = ("mahalanobis", "knn", "energy", "msp", "nac", "ksigma")
 _SYNTHETIC_NOTE = Finding(
     level="warning",
     message="No foreign data was given, so synthetic sets stand in. They are far easier to notice "
@@ -72,7 +74,11 @@ class Ood(tracing.Tracing):
         return copy
 
     def declared(self) -> Mapping[str, Quantity]:
-        lead = "mahalanobis" if "mahalanobis" in self.detectors else self.detectors[0]
+        return self._declared(self.detectors)
+
+    def _declared(self, working: Sequence[DetectorName]) -> Mapping[str, Quantity]:
+        """Summaries show one detector. It is chosen without a look at how well it does."""
+        lead = next(name for name in _LEADS if name in working)
         declared = {}
         for name in self._foreign or _SYNTHETIC:
             for detector in self.detectors:
@@ -110,11 +116,15 @@ class Ood(tracing.Tracing):
         tested = tracing.row_names(subject, work.sets[TEST], states)[1]
         sizes = [f"{name} ({subject.size(rows):,})" for name, rows in work.sets.items()]
         skipped = [*work.no_detector.items(), *work.no_set.items()]
+        rows = {name: subject.size(rows) for name, rows in work.sets.items()}
+        if "knn" in scores:
+            rows["knn.reference"] = subject.size(work.detectors["knn"].reference[0].rows)
         return self.result(
+            settings=settings_used(self, subject, rows),
             summary=f"How well each detector tells {len(tested):,} test inputs from "
             f"{', '.join(sizes[1:])}. No detector saw these inputs before it scored them.",
             metrics=metrics,
-            findings=[*views.chance_findings(metrics), *self._findings(subject, work)],
+            findings=[*self._findings(subject, work), *views.chance_findings(metrics)],
             not_assessed=[f"`{name}`: {why}" for name, why in skipped],
             views=[
                 views.separation_table(metrics),
@@ -160,7 +170,7 @@ class Ood(tracing.Tracing):
             raise NotApplicableError(next(iter(work.no_set.values())))
 
     def _metrics(self, work: _Work, scores: views.Scores) -> Iterator[tuple[str, Metric]]:
-        declared = self.declared()
+        declared = self._declared(list(scores))
         for name in self._foreign or _SYNTHETIC:
             for detector in self.detectors:
                 keys = [f"{name}.{detector}.{kind}" for kind in ("auroc", "fpr95")]

@@ -66,13 +66,17 @@ def most_foreign(names: list[str], scores: Scores) -> Table:
 
 
 def chance_findings(metrics: Mapping[str, Metric]) -> Iterator[Finding]:
+    """One for each set, or they would crowd out every other finding."""
+    poor: dict[str, list[str]] = {}
     for address, area in metrics.items():
         name, detector, kind = address.split(".")
         if kind == "auroc" and area.value is not None and area.value < 0.5 and area.interval:
             doubt = ", though its interval includes 0.5" * (area.interval.high >= 0.5)
-            yield Finding(
-                level="warning",
-                message=f"`{detector}` does worse than chance on '{name}', with an AUROC of "
-                f"{area.value:.3f}{doubt}: it finds that set more familiar than the test data.",
-                remedy="Do not rely on it for such inputs. Reversing it would fit this set only.",
-            )
+            poor.setdefault(name, []).append(f"`{detector}` (AUROC {area.value:.3f}{doubt})")
+    for name, detectors in poor.items():
+        yield Finding(
+            level="warning",
+            message=f"Worse than chance on '{name}': {', '.join(detectors)}. Such a detector finds "
+            "that set more familiar than the test data.",
+            remedy="Do not rely on it for such inputs. Reversing it would fit this set only.",
+        )

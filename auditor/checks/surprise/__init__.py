@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import numpy as np
 from pydantic import Field, field_validator
 
 from auditor.checks import tracing
 from auditor.checks.check import Quantity, Subject
+from auditor.checks.extent import settings_used
 from auditor.checks.surprise import views
 from auditor.errors import NotApplicableError
 from auditor.graph.traces import penultimate
@@ -21,6 +22,7 @@ from auditor.stats.traces import Activations, Choices, Covariances, RowNumbers
 from auditor.values import Array, Count, Number
 
 Measure = Literal["lsa", "dsa", "mdsa"]
+Choice = Literal[Measure, "nlc"]
 _COVERAGES: dict[Measure, str] = {"lsa": "lsc", "dsa": "dsc", "mdsa": "mdsc"}
 _MOST_HELD_OUT, _LEAST_HELD_OUT = 2000, 10
 MOST_COVARIANCES = 2**25
@@ -59,6 +61,8 @@ class Surprise(tracing.Tracing):
     """LSA, DSA and MDSA with their coverage, and NLC."""
 
     check: Literal["surprise"] = "surprise"
+    measures: Annotated[tuple[Choice, ...], Field(min_length=1)] = get_args(Choice)
+    """What to compute. `nlc` alone needs no reference."""
     samples: Count | None = None
     """Use only this many test rows."""
     reference_samples: Count = tracing.MOST_REFERENCE_ROWS
@@ -82,44 +86,80 @@ class Surprise(tracing.Tracing):
             raise ValueError("the lowest value must come first, like [0, 2]")
         return ranges
 
+    @property
+    def splits(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("reference", "test") if self._adequacies else ("test",)
+
+    @property
+    def _adequacies(self) -> list[Measure]:
+        return [measure for measure in _COVERAGES if measure in self.measures]
+
+    @property
+    def _nlcs(self) -> list[str]:
+        return ["nlc"] * ("nlc" in self.measures)
+
+    def declared(self) -> Mapping[str, Quantity]:
+        return {n: q for n, q in self.quantities.items() if _measure_of(n) in self.measures}
+
     def needs(self, subject: Subject) -> Iterable[Statistic[Any]]:
-        for requests in (self._trace_requests, self._covariance_requests):
+        self._require_traces(subject)
+        parts = (self._trace_requests, self._adequacies), (self._covariance_requests, self._nlcs)
+        for requests, measures in parts:
             try:
-                yield from requests(subject)
+                yield from requests(subject) if measures else ()
             except NotApplicableError:
                 continue  # `evaluate` gives the reason, and the other part goes on.
 
     def evaluate(self, subject: Subject, states: States) -> Result:
         found, sheet = _Found(), None
-        for part, measures in ((self._adequacy, tuple(_COVERAGES)), (self._nlc, ("nlc",))):
+        for part, measures in ((self._adequacy, self._adequacies), (self._nlc, self._nlcs)):
             try:
-                part(found, subject, states)
+                if measures:
+                    part(found, subject, states)
             except NotApplicableError as reason:
                 found.reasons |= dict.fromkeys(measures, str(reason))
-        if not found.values:
+        if not found.scores and "nlc" not in found.values:
             raise NotApplicableError(" ".join(dict.fromkeys(found.reasons.values())))
-        summary = "Coverage grows with the test set, and NLC depends on the activations' scale."
+        rows = {"test": subject.size(subject.unseen(self.samples))}
+        summary = "NLC depends on the activations' scale." * ("nlc" in found.values)
         if found.scores:
             reference, test = self._rows(subject)
+            rows = {"reference": subject.size(reference), "test": subject.size(test)}
             numbers, names = tracing.row_names(subject, test, states)
             found.views.insert(0, views.most_surprising(names, found.scores))
             sheet = _sheet(numbers, names, found.scores) if self.csv else None
             summary = (
                 f"{penultimate(subject.network).width:,} penultimate features of "
                 f"{len(names):,} test inputs, against {subject.size(reference):,} reference inputs "
-                f"(each set's are capped at {tracing.REFERENCE_BYTES // 2**20} MiB). {summary}"
+                f"(each set's are capped at {tracing.REFERENCE_BYTES // 2**20} MiB). Coverage "
+                f"grows with the test set. {summary}"
             )
+        else:
+            summary = f"Only NLC was measured, on {rows['test']:,} test inputs. {summary}"
+            found.findings += views.unscored_findings(found.reasons)
         return self.result(
-            summary=summary,
-            metrics={name: self._metric(name, found) for name in self.quantities},
+            settings=settings_used(self, subject, rows),
+            summary=summary.strip(),
+            metrics={name: self._metric(name, found) for name in self.declared()},
             findings=found.findings,
             not_assessed=[f"{name.upper()}: {why}" for name, why in found.reasons.items()],
             views=found.views,
             sheet=sheet,
         )
 
+    def _require_traces(self, subject: Subject) -> None:
+        """With NLC alone, the status `ok` would pass for surprise that was measured."""
+        if subject.profile is None or not self._adequacies:
+            return
+        try:
+            requests = self._trace_requests(subject)
+        except NotApplicableError:
+            return  # The data itself would do no better.
+        if reason := next(filter(None, map(subject.profile.lacks, requests)), None):
+            raise NotApplicableError(f"{reason} For NLC alone, set `measures: [nlc]`.")
+
     def _metric(self, name: str, found: _Found) -> Metric:
-        measure = {v: str(k) for k, v in _COVERAGES.items()}.get(name, name.partition("_")[0])
+        measure = _measure_of(name)
         if name not in found.values:
             return self.quantities[name].missing(found.reasons[measure])
         partial = found.values.get(f"{measure}_undefined") and not name.endswith("_undefined")
@@ -159,7 +199,7 @@ class Surprise(tracing.Tracing):
         count = len(reference.classes)
         held = np.random.default_rng(subject.seed).permutation(count)
         held = held[: min(_MOST_HELD_OUT, count // 10) * (count >= 10 * _LEAST_HELD_OUT)]
-        for measure in _COVERAGES:
+        for measure in self._adequacies:
             try:
                 if measure == "dsa" and no_classes:
                     raise NotApplicableError(no_classes)
@@ -168,7 +208,8 @@ class Surprise(tracing.Tracing):
                 found.reasons[measure] = str(reason)
         width, least = reference.values.shape[1], self.min_class_size
         found.findings += views.undefined_findings(found.scores)
-        found.findings += views.thin_class_findings(reference.classes, width, least)
+        if self._adequacies != ["dsa"]:
+            found.findings += views.thin_class_findings(reference.classes, width, least)
         found.findings += tracing.cap_findings(subject, rows[0], self.reference_samples)
         found.findings += tracing.cap_findings(subject, rows[1], self.samples)
         if no_classes:
@@ -210,6 +251,10 @@ class Surprise(tracing.Tracing):
                 "Lower `reference_samples`."
             )
         return surprise.mdsa(test, reference, self.min_class_size)
+
+
+def _measure_of(metric: str) -> str:
+    return {v: str(k) for k, v in _COVERAGES.items()}.get(metric, metric.partition("_")[0])
 
 
 def _no_classes(subject: Subject) -> str | None:

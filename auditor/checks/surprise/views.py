@@ -69,6 +69,15 @@ def undefined_findings(scores: Mapping[str, Array]) -> Iterator[Finding]:
             )
 
 
+def unscored_findings(reasons: Mapping[str, str]) -> Iterator[Finding]:
+    if reasons:
+        yield Finding(
+            level="warning",
+            message=f"No input's surprise was scored. {' '.join(dict.fromkeys(reasons.values()))}",
+            remedy="If NLC is all that you want, set `measures: [nlc]`.",
+        )
+
+
 def thin_class_findings(classes: Array, width: int, least: int) -> Iterator[Finding]:
     sizes = np.unique(classes[classes >= 0], return_counts=True)[1]
     if thin := int(((sizes >= least) & (sizes <= width)).sum()):
