@@ -1,8 +1,10 @@
 """Find the number that a gate is about, in this audit or in its baseline."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from auditor.data.columns import listing
+from auditor.data.metadata import slice_name
 from auditor.report import Result, Score, Slice
 from auditor.spec import Gate
 
@@ -24,11 +26,26 @@ def reading(gate: Gate, results: Mapping[str, Result]) -> Score:
     if gate.slice is None:
         return Score(value=metric.value, interval=metric.interval)
     ((by, value),) = gate.slice.items()
+    if gate.decimal_slice:
+        _require_one_spelling(result, by, float(value))
     part = _find_slice(result, by, value)
     if name not in part.metrics:
         lacks = "no value" if part.rows else "no test row"
         raise NoReadingError(f"The slice {by} '{part.name}' has {lacks}.")
     return part.metrics[name]
+
+
+def _require_one_spelling(result: Result, by: str, number: float) -> None:
+    """Without quotes the version 1.10 is the number 1.1, and would gate the version 1.1."""
+    names = []
+    for part in result.slices:
+        with suppress(ValueError):
+            names += [part.name] * (part.by == by and float(part.name) == number)
+    if names and names != [slice_name(number)]:
+        raise NoReadingError(
+            f"The gate's {by} is the number {number:g}, and the data has it as text: "
+            f"{listing(names, 12)}. Put the one that you mean in quotes."
+        )
 
 
 def _find_slice(result: Result, by: str, value: str) -> Slice:

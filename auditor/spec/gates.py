@@ -6,7 +6,14 @@ from contextlib import suppress
 from datetime import date
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, StrictBool, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    StrictBool,
+    model_validator,
+)
 
 from auditor.data.metadata import slice_name
 from auditor.values import Name, NonNegative, Number, Settings
@@ -70,6 +77,16 @@ class Gate(Settings):
     rationale: Text | None = None
     """Why the limit is where it is."""
 
+    _decimal_slice: bool = PrivateAttr(default=False)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_a_decimal(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        gate = validate(given)
+        if isinstance(given, Mapping) and gate.slice:
+            gate._decimal_slice = any(isinstance(v, float) for v in given["slice"].values())
+        return gate
+
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
         for limit in sorted(set(LIMITS) & self.model_fields_set):
@@ -89,6 +106,11 @@ class Gate(Settings):
     @property
     def check_id(self) -> str:
         return self.metric.partition(".")[0]
+
+    @property
+    def decimal_slice(self) -> bool:
+        """Whether the slice's value was read as a decimal number, which loses its spelling."""
+        return self._decimal_slice
 
     @property
     def limits(self) -> dict[str, float]:

@@ -4,7 +4,7 @@ from PIL import Image
 
 import auditor
 from tests.audits import passthrough
-from tests.gating import INPUTS, LABELS, REGIONS, audit, model
+from tests.gating import INPUTS, LABELS, REGIONS, ROWS, audit, model
 from tests.graphs import write
 
 # The model predicts the larger feature, so only the second row is wrong.
@@ -98,3 +98,14 @@ def test_a_regression_is_sliced_by_its_error(tmp_path):
     gate = {"metric": "performance.mae", "max": 1, "slice": {"site": 7}}
     report = audit(passthrough(tmp_path, 1), gate, data={"test": test}, preprocess={})
     assert (report.gates[0].value, report.verdict) == (1, "passed")
+
+
+def test_a_version_is_not_taken_for_a_number(tmp_path):
+    versions = np.where(np.arange(ROWS) < 20, "1.10", "1.1")
+    columns = {"firmware": versions, "dose": versions.astype(float)}
+    data = {"test": {"x": INPUTS, "y": LABELS} | columns}
+    parts = [{"firmware": 1.10}, {"firmware": "1.10"}, {"firmware": "1.1"}, {"dose": 1.10}]
+    gates = [{"slice": part, "min": 0.8} for part in parts]
+    found = audit(model(tmp_path, range(10)), *gates, data=data).gates
+    assert [gate.value for gate in found] == [None, 0.5, 1, 0.9]
+    assert "in quotes" in found[0].reason
