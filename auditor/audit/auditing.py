@@ -9,9 +9,11 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from auditor.audit.baseline import Conditions, require_comparable
+from auditor.audit.caching import watch
 from auditor.audit.comparing import compare
 from auditor.audit.gate_findings import gate_findings
 from auditor.audit.gates import apply_gates, reach_verdict
+from auditor.audit.input_findings import input_findings
 from auditor.audit.provenance import provenance, timestamp
 from auditor.audit.running import Means
 from auditor.audit.setting import Setting, open_setting
@@ -52,10 +54,11 @@ def audit(
 def _audit(spec: Spec, baseline: Path | None, device: str, means: Means) -> Report:
     started, created = time.perf_counter(), timestamp()
     earlier = None if baseline is None else read_report(baseline)
+    opened = time.time_ns()
     setting = open_setting(spec, choose_provider(device))
     subject, probe, checks = setting.subject, setting.probe, spec.chosen_checks
     task = subject.task.name if subject.task else spec.task
-    unchanged = means.watch(setting)
+    unchanged = watch(setting, opened)
     record = provenance(spec, subject, probe.provider if probe else None, created, baseline)
     if earlier is not None:
         conditions = Conditions(record.spec, record.basis, task, REMAINDER in subject.splits)
@@ -86,6 +89,7 @@ def _audit(spec: Spec, baseline: Path | None, device: str, means: Means) -> Repo
         model=model.summary(spec.model.as_posix()),
         data={name: split.summary() for name, split in subject.splits.items()},
         findings=[
+            *input_findings(subject, record, unchanged=unchanged()),
             *_scaling_findings(setting, results),
             *gate_findings(spec, gates),
             *setting.findings,

@@ -1,6 +1,7 @@
 """What an audit's cached statistics depend on. Anything missing here could give a stale number."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from auditor.errors import DataError
 from auditor.report import Provenance
 from auditor.spec import Spec
 
-Stamps = list[tuple[int, int, int]] | None
+_Stamps = list[tuple[int, int, int, int]] | None
 
 
 def ingredients(
@@ -37,11 +38,22 @@ def ingredients(
     return {name: common | _data(name, split, spec, record) for name, split in splits}
 
 
-def stamps(setting: Setting) -> Stamps:
+def watch(setting: Setting, opened: int) -> Callable[[], bool]:
+    """Tells whether the files are still as they were at `opened`, a `time.time_ns()` from before
+    they were first read. Call it before taking digests.
+    """
+    before, now = _stamps(setting), time.time_ns()
+    # Labels and row counts are read on opening. A date in the future tells only of another clock.
+    if before is None or any(opened < date <= now for stamp in before for date in stamp[2:]):
+        return lambda: False
+    return lambda: _stamps(setting) == before
+
+
+def _stamps(setting: Setting) -> _Stamps:
     """They change when a file does, and cost far less than its digest. None if one is gone."""
     try:
         statuses = (path.stat() for path in _files(setting))
-        return [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
+        return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
     except (OSError, DataError):
         return None
 
@@ -65,8 +77,9 @@ def _source(spec: Spec, name: str) -> Source:
 
 
 def _files(setting: Setting) -> Iterator[Path]:
-    yield from setting.subject.network.model.external.files.values()
-    for dataset in dict.fromkeys(split.dataset for split in setting.readable.values()):
+    model = setting.subject.network.model
+    yield from (model.path, *model.external.files.values())
+    for dataset in dict.fromkeys(split.dataset for split in setting.subject.splits.values()):
         yield from dataset.files
         if dataset.images is not None:
             folder, names = dataset.images

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from auditor.audit.caching import ingredients, stamps
+from auditor.audit.caching import ingredients
 from auditor.audit.setting import Setting
 from auditor.engine.cache import Cache
 from auditor.engine.cluster.client import Cluster
@@ -23,11 +23,6 @@ class Means:
     store: Store | None
     cluster: Cluster | None
     progress: Progress | None
-
-    def watch(self, setting: Setting) -> Callable[[], bool]:
-        """Tells whether the files are still as they are now. Call it before taking digests."""
-        before = stamps(setting) if self.store else None
-        return lambda: before is not None and stamps(setting) == before
 
     def engine(
         self, spec: Spec, setting: Setting, record: Provenance, unchanged: Callable[[], bool]

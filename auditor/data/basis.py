@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -17,6 +17,7 @@ OPTIONAL = "division into slices by "
 
 _ABOUT_THE_MODEL = ("input", "row_shape", "model_layout")
 _ROWS_AT_ONCE = 4096
+_CONTENT, _COLUMNS = "content", "choice of columns (`inputs`)"
 
 
 def split_basis(split: Split, digests: Sequence[Digest]) -> dict[str, JsonValue]:
@@ -28,10 +29,10 @@ def split_basis(split: Split, digests: Sequence[Digest]) -> dict[str, JsonValue]
     }
     chosen = list(columns.values()) if len(columns) == 1 else sorted(columns.items())
     basis: dict[str, JsonValue] = {
-        "content": combined_sha256(digest.sha256 for digest in digests),
+        _CONTENT: combined_sha256(digest.sha256 for digest in digests),
         "number of rows (`samples`)": len(split),
         "choice of rows (`samples`, `seed`)": arrays_sha256([split.rows.astype("<i8")]),
-        "choice of columns (`inputs`)": _text_sha256(chosen),
+        _COLUMNS: _text_sha256(chosen),
         "labelling (`labels`, `class_names`)": _labels_sha256(split),
     }
     if split.class_names:
@@ -41,6 +42,11 @@ def split_basis(split: Split, digests: Sequence[Digest]) -> dict[str, JsonValue]
         basis[f"{OPTIONAL}{name!r}"] = _text_sha256([column.names, codes])
     applied = summary.preprocessing.items()
     return basis | {f"`preprocess.{k}`": v for k, v in applied if k not in _ABOUT_THE_MODEL}
+
+
+def same_inputs(one: Mapping[str, JsonValue], other: Mapping[str, JsonValue]) -> bool:
+    """Whether equal row numbers mean the same input in the splits that have these bases."""
+    return all(key in one and one[key] == other.get(key) for key in (_CONTENT, _COLUMNS))
 
 
 def combined_sha256(digests: Iterable[str]) -> str:

@@ -9,8 +9,9 @@ import pytest
 from PIL import Image
 
 import auditor
-from tests.audits import FIXTURES, fashion
+from tests.audits import FIXTURES, fashion, passthrough, results
 from tests.gating import audit, model, save
+from tests.graphs import normal, write
 
 X, Y = fashion("test", 12)
 SPEC = """\
@@ -137,3 +138,28 @@ def test_reports_are_byte_identical_apart_from_the_execution(cli, checkout, monk
     first, second = (text[: text.rindex('"execution"')] for text in texts)
     assert first == second
     assert '"created": "1970-01-02T00:00:00Z"' in first
+
+
+@pytest.mark.parametrize(
+    ("reference", "shared"),
+    [({}, "40 of the 40"), ({"samples": 25}, "25 of the 40"), ({"inputs": "other"}, None)],
+)
+def test_test_rows_that_are_also_the_reference_are_flagged(tmp_path, reference, shared):
+    path = tmp_path / "all.npz"
+    np.savez(path, x=normal(60, 3), other=normal(60, 3, seed=1))
+    data = {"reference": {"path": path} | reference, "test": {"path": path, "samples": 40}}
+    report = auditor.run({"model": passthrough(tmp_path, 3), "data": data, "checks": {"shift": {}}})
+    warnings = [finding.message for finding in report.findings if finding.level == "warning"]
+    assert [shared in warning for warning in warnings] == [True] * bool(shared)
+
+
+def test_covariances_do_not_round_with_the_batch_size(tmp_path):
+    text = "(float[N,3] x) => (float[N,3] y) { z = MatMul(x, w) h = Relu(z) y = MatMul(h, w) }"
+    spec = {
+        "model": write(tmp_path, text, {"w": np.eye(3, dtype=np.float32)}),
+        "data": {"reference": (normal(700, 3), np.arange(700) % 3), "test": normal(600, 3)},
+        "checks": {"ood": {"detectors": ["mahalanobis"], "samples": 40}, "surprise": {}},
+    }
+    first, *others = (results(auditor.run(spec | {"batch_size": n})) for n in (256, 37, 1000))
+    assert first["checks"]["surprise"]["metrics"]["nlc"]["value"] > 0
+    assert others == [first, first]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import auditor
+from auditor.audit import auditing
 from auditor.engine import cache
 from auditor.engine.store import Entry, Store
 from tests.audits import results
@@ -118,6 +119,30 @@ def test_a_file_that_changes_midway_is_not_kept(spec, tmp_path, cache_folder):
     report = auditor.run(spec, progress=lambda *step: os.utime(tmp_path / "reference.npy", (1, 1)))
     assert "changed" in report.execution.cache_problem
     assert not list(cache_folder.iterdir())
+
+
+def test_a_file_replaced_before_its_digest_is_not_kept(spec, tmp_path, monkeypatch):
+    path, opened = tmp_path / "reference.csv", auditing.open_setting
+    for file, scale in ((path, 1), (tmp_path / "new.csv", 0.1)):
+        np.savetxt(file, normal(200, 4) * scale, "%+.5f", ",", header="a,b,c,d", comments="")
+
+    def open_then_replace(*arguments):
+        setting = opened(*arguments)
+        (tmp_path / "new.csv").replace(path)
+        return setting
+
+    with monkeypatch.context() as patch:
+        patch.setattr(auditing, "open_setting", open_then_replace)
+        first = auditor.run(spec, reference=path)
+    assert "changed while" in first.findings[0].message
+    assert auditor.run(spec, reference=path).execution.cached == []
+
+
+@pytest.mark.parametrize("name", ["test.npy", "model.onnx"])
+def test_a_change_midway_is_reported_without_the_cache_too(spec, tmp_path, name):
+    report = auditor.run(spec, cache=False, progress=lambda *_: os.utime(tmp_path / name, (1, 1)))
+    assert [finding.level for finding in report.findings] == ["warning"]
+    assert "changed while" in report.findings[0].message
 
 
 def test_readers_see_whole_entries_while_others_write(tmp_path):
