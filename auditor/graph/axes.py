@@ -70,8 +70,17 @@ def _own(model: Model, node: ir.Node, output: ir.Value, rank: int) -> Axes | Non
         weights_first = not model.constants.is_variable(node.inputs[0])
         return (max(0, rank - 2) if weights_first else rank - 1,)
     if node.op_type == "Gather" and not model.constants.is_variable(node.inputs[0]):
-        return (rank - 1,)  # An embedding.
+        return _embedding(model, node, rank)
     return None
+
+
+def _embedding(model: Model, node: ir.Node, rank: int) -> Axes:
+    """A table read along its last axis has its features in front of the indices' axes."""
+    if (axis := node.attributes.get_int("axis", 0)) == 0:
+        return (rank - 1,)
+    table = model.constants.value(node.inputs[0])
+    last = 0 if table is None else table.ndim - 1
+    return (last - 1,) if last and axis in (last, -1) else (rank - 1,)
 
 
 def _einsum(model: Model, node: ir.Node, rank: int) -> Axes | None:
@@ -115,6 +124,8 @@ def _reshaped(axes: Axes, before: Shape, after: Shape) -> Axes | None:
 
 
 def _reduced(model: Model, node: ir.Node, axes: Axes, before: Shape, after: Shape) -> Axes | None:
+    if after == before:  # As with `noop_with_empty_axes`.
+        return axes
     operand = model.constants.value(node.inputs[1]) if len(node.inputs) > 1 else None
     listed = node.attributes.get_ints("axes", []) if operand is None else operand.ravel().tolist()
     gone = {axis % len(before) for axis in listed} or set(range(len(before)))

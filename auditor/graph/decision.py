@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from auditor.errors import NotApplicableError
+from auditor.graph.builder import name_of
 from auditor.graph.head import before_copies
 from auditor.graph.network import Network
 from auditor.ops import Role, describe, rule_for
@@ -139,8 +140,9 @@ def _keeps_the_winner(node: ir.Node, network: Network) -> bool:
     if node.op_type == "Log":
         before = before_copies(source).producer()
         return before is not None and before.op_type == "Softmax"
-    if node.op_type == "Cast":
-        return network.tensor(node.outputs[0]).dtype.kind == "f"
+    if node.op_type == "Cast":  # Narrow formats, such as float8, are not measured.
+        is_float = network.tensor(node.outputs[0]).dtype.kind == "f"
+        return is_float and name_of(source) in network.tensors
     return role is Role.RESHAPE or node.op_type == "Identity"
 
 
@@ -164,4 +166,8 @@ def _require_across_classes(node: ir.Node, axes: list[int], network: Network) ->
 
 
 def _width(value: ir.Value, network: Network) -> int:
+    if name_of(value) not in network.tensors:
+        raise NotApplicableError(
+            f"The scores '{value.name}' are not ordinary numbers. Export them as float32."
+        )
     return math.prod(network.tensor(value).shape) // network.rows

@@ -32,14 +32,25 @@ def layers_with_folded_activations(
 
 
 def dequantised(value: ir.Value) -> tuple[ir.Value, ir.Value | None] | None:
-    """The scale and zero point of an integer tensor, if the node that makes it gives them."""
+    """The one scale and zero point of an integer tensor, if the node that makes it gives them."""
+    return None if has_several_scales(value) else _parameters(value)
+
+
+def has_several_scales(value: ir.Value) -> bool:
+    """Whether the tensor is quantised for each position along an axis, or in blocks."""
+    parameters = _parameters(value)
+    stored = parameters[0].const_value if parameters else None
+    return stored is not None and stored.size > 1
+
+
+def _parameters(value: ir.Value) -> tuple[ir.Value, ir.Value | None] | None:
     node = value.producer()
     if node is None:
         return None
     rule = rule_for(node)
     if rule.output_scale is None:
         keeps_scale = rule.role in (Role.RESHAPE, Role.TRANSPOSE, Role.POOLING)
-        return dequantised(node.inputs[0]) if keeps_scale and node.inputs[0] else None
+        return _parameters(node.inputs[0]) if keeps_scale and node.inputs[0] else None
     scale, zero_point = (*node.inputs[rule.output_scale :], None, None)[:2]
     return None if scale is None else (scale, zero_point)
 
@@ -54,7 +65,7 @@ def _folds_activations(model: Model) -> bool:
         source = before_copies(node.outputs[0]).producer()
         if source is None or rule_for(source).role not in (*_WEIGHTED, Role.ARITHMETIC):
             continue
-        if (parameters := dequantised(node.outputs[0])) is None:
+        if (parameters := _parameters(node.outputs[0])) is None:
             continue
         zero_point = model.constants.value(parameters[1])
         if zero_point is None or zero_point.dtype.kind not in "iu":

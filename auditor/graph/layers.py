@@ -11,7 +11,7 @@ import onnx_ir as ir
 from auditor.errors import SpecError
 from auditor.graph.axes import Axes, feature_axes
 from auditor.graph.builder import name_of
-from auditor.graph.folded import dequantised, layers_with_folded_activations
+from auditor.graph.folded import dequantised, has_several_scales, layers_with_folded_activations
 from auditor.graph.head import Head, before_copies
 from auditor.graph.model import Model
 from auditor.graph.tensors import Tensor
@@ -92,6 +92,8 @@ def find_layers(
         if tensor is None or value in scrambled or not math.prod(tensor.shape):
             continue
         if tensor.dtype.kind != "f" and dequantised(value) is None:
+            if has_several_scales(value):
+                not_assessed.append(f"'{value.name}': it is quantised with several scales.")
             continue
         if rows > 1 and tensor.batch_axis is None:
             not_assessed.append(f"'{value.name}': no one axis of it holds the rows.")

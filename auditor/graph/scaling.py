@@ -10,6 +10,7 @@ from auditor.errors import NotApplicableError
 from auditor.graph.constants import Constants
 from auditor.graph.network import Network
 from auditor.ops import describe
+from auditor.ops.normalisation import is_training
 from auditor.values import Array
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Neg")
@@ -96,7 +97,7 @@ def collapse(array: Array) -> Array:
 
 
 def _batch_norm(node: ir.Node, constants: Constants, rank: int) -> Scaling:
-    if node.attributes.get_int("training_mode", 0) or any(v.uses() for v in node.outputs[1:]):
+    if is_training(node):
         raise NotApplicableError(
             f"The {describe(node)} is in training mode, so a row's output depends on its batch. "
             "Export the model in evaluation mode."

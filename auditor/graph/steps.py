@@ -1,5 +1,6 @@
 """Everything between the input and the logits, as affine layers, activations and plain nodes."""
 
+import math
 from collections.abc import Callable
 
 import onnx_ir as ir
@@ -7,6 +8,7 @@ import onnx_ir as ir
 from auditor.errors import NotApplicableError
 from auditor.graph.activations import Activation
 from auditor.graph.affine import Affine, is_affine, read_affine
+from auditor.graph.builder import name_of
 from auditor.graph.constants import Constants, operands
 from auditor.graph.network import Network
 from auditor.ops import Role, describe, rule_for
@@ -32,6 +34,7 @@ def read_steps(network: Network, also: Admits = lambda _: False) -> dict[ir.Valu
             f"The model's shapes could not be measured without data ({network.probe_failure}). "
             "Pass --reference or --test."
         )
+    _require_measured(nodes, activations, network)
     constants = network.model.constants
     free = set(nodes) - {node for activation in activations.values() for node in activation.nodes}
     on_the_way = set(nodes)
@@ -78,6 +81,27 @@ def require_readable(
     return nodes, activations
 
 
+def require_unrounded(network: Network) -> None:
+    """onnxruntime fuses DequantizeLinear into a product that rounds its input to 8 bits too."""
+    model = network.model
+    for node in _leading_to(network.head.logits, model.graph, model.constants):
+        if node.op_type in ("Gemm", "MatMul") and _is_dequantised(node.inputs[1]):
+            raise NotApplicableError(
+                f"The {describe(node)} has quantised weights, for which onnxruntime may also round "
+                "the layer's input. Audit the model from before quantisation."
+            )
+
+
+def _is_dequantised(value: ir.Value | None) -> bool:
+    while value is not None and (node := value.producer()) is not None:
+        if node.op_type == "DequantizeLinear":
+            return True
+        if rule_for(node).role not in (Role.COPY, Role.RESHAPE, Role.TRANSPOSE):
+            break
+        value = node.inputs[0]
+    return False
+
+
 def is_pooling(step: Step) -> bool:
     if not isinstance(step, ir.Node):
         return False
@@ -88,6 +112,19 @@ def refusal(node: ir.Node, fault: str, remedy: str = _ELSEWHERE) -> NotApplicabl
     return NotApplicableError(
         f"The {describe(node)} {fault}, which the formulas do not cover. {remedy}"
     )
+
+
+def _require_measured(
+    nodes: list[ir.Node], activations: dict[ir.Value, Activation], network: Network
+) -> None:
+    for node in nodes:
+        if name_of(node.outputs[0]) not in network.tensors:
+            raise refusal(node, "works in a narrow number format, such as bfloat16 or float8")
+    for found in activations.values():
+        # One of its constants can be larger than its input, which is then broadcast.
+        before, after = (network.tensor(value).shape for value in (found.input, found.output))
+        if math.prod(before) != math.prod(after):
+            raise refusal(found.nodes[-1], "repeats its input")
 
 
 def _leading_to(target: ir.Value, graph: ir.Graph, constants: Constants) -> list[ir.Node]:

@@ -15,7 +15,7 @@ def unfuse(model: ir.Model) -> None:
     build = Builder(model)
     for node in list(model.graph):
         split = _SPLITS.get(node.op_type) if node.domain == MICROSOFT else None
-        if split is None or (node.op_type == "FastGelu" and len(node.inputs) < 2):
+        if split is None or (node.op_type == "FastGelu" and not any(node.inputs[1:])):
             continue
         old, new = node.outputs[0], split(build, node)
         old.name, new.name = build.fresh_name("fused"), old.name

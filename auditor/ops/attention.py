@@ -11,6 +11,8 @@ from auditor.ops.terms import Term
 _FAR_BELOW = -1e30
 _SWAP_LAST, _SWAP_HEADS = (0, 1, 3, 2), (0, 2, 1, 3)
 _UNDERSTOOD = {"is_causal", "scale", "q_num_heads", "kv_num_heads", "softmax_precision"}
+_OFF = {"left_window_size": -1, "right_window_size": -1}
+"""The value at which an attribute has no effect, where that is not 0."""
 
 
 def _attention(at: Site) -> Term:
@@ -33,7 +35,7 @@ def _heads(at: Site) -> int:
     if any(at.has(index) for index in range(4, len(at.node.inputs))):
         raise NoGradientError("it has a key-value cache")
     for name, attribute in at.node.attributes.items():
-        if name not in _UNDERSTOOD and attribute.value not in (0, -1):
+        if name not in _UNDERSTOOD and attribute.value != _OFF.get(name, 0):
             raise NoGradientError(f"it sets {name}")
     if at.rank == 4:
         heads, shared = at.shape(0)[1], at.shape(1)[1]
@@ -50,13 +52,22 @@ def _by_head(at: Site, term: Term, heads: int) -> Term:
 
 
 def _weights(at: Site, scores: Term) -> Term:
+    """A query whose keys are all hidden attends to nothing."""
+    hidden = None
     if at.has(3):
-        is_switch = at.tape.dtype(at.operand(3)) == np.bool_
-        scores = scores + ((1 - at.input(3)) * _FAR_BELOW if is_switch else at.input(3))
+        mask, dtype = at.input(3), at.tape.dtype(at.operand(3))
+        if dtype == np.bool_:
+            hidden = 1 - mask
+        else:  # The runtime takes the lowest finite number for minus infinity.
+            hidden = 1 - mask.above(float(np.finfo(dtype).min))
+            scores = scores + mask.op("Max", _FAR_BELOW)
     if at.integer("is_causal"):
         queries, keys = (scores.lift(np.arange(at.shape(index)[-2])) for index in (0, 1))
-        scores = scores + keys.above(queries.reshape([-1, 1])) * _FAR_BELOW
-    return scores.op("Softmax", axis=3)
+        later = keys.above(queries.reshape([-1, 1]))
+        hidden = later if hidden is None else later.op("Max", hidden)
+    if hidden is None:
+        return scores.op("Softmax", axis=3)
+    return (scores + hidden * (2 * _FAR_BELOW)).op("Softmax", axis=3) * (1 - hidden)
 
 
 # Only its gradient is known: nothing else looks through it.

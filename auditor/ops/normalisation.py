@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import onnx_ir as ir
 
 from auditor.ops.rule import MICROSOFT, Derivative, Key, OpRule, Role, Vjp
 from auditor.ops.site import NoGradientError, Site, unbroadcast
@@ -26,8 +27,14 @@ def _per_channel(at: Site, values: Term) -> Term:
     return values.reshape([*shape, *[1] * (at.rank - 1 - len(shape))])
 
 
+def is_training(batch_norm: ir.Node) -> bool:
+    """Before opset 14, listing the statistics as outputs turns it on, even if none is read."""
+    listed = any(value.name for value in batch_norm.outputs[1:])
+    return listed or bool(batch_norm.attributes.get_int("training_mode", 0))
+
+
 def _batch(at: Site) -> Term:
-    if at.integer("training_mode") or sum(bool(value.name) for value in at.node.outputs) > 1:
+    if is_training(at.node):
         raise NoGradientError("it is in training mode")
     deviation = (at.input(4) + at.number("epsilon", 1e-5)).op("Sqrt")
     return at.g * _per_channel(at, at.input(1) / deviation)
@@ -69,7 +76,7 @@ def _skip_layer(at: Site) -> Term:
 
 def _mean_variance(at: Site) -> Term:
     if at.opset < 9:
-        axes = list(range(1 if at.integer("across_channels") else 2, at.rank))
+        axes = [axis for axis in range(at.rank) if axis != 1 or at.integer("across_channels")]
         if not at.integer("normalize_variance", 1):
             return at.g - at.g.mean(axes)
     else:

@@ -19,11 +19,12 @@ def _window(at: Site) -> Window:
 
 
 def _max_pool(at: Site) -> Term:
-    window = _window(at)
-    overlaps = (window.extent > window.strides).any()
+    kernel = np.array(at.integers("kernel_shape"))
+    extent = (kernel - 1) * at.integers("dilations", [1]) + 1
+    overlaps = (extent > at.integers("strides", [1])).any()
     if at.opset >= (16 if overlaps else 9):
         return _scatter_to_maxima(at, adding=bool(overlaps))
-    return _spread_to_maxima(at, window)
+    return _spread_to_maxima(at, _window(at))
 
 
 def _scatter_to_maxima(at: Site, *, adding: bool) -> Term:

@@ -1,13 +1,23 @@
 """Operators that move or convert values without combining them."""
 
 import numpy as np
+import onnx_ir as ir
 
 from auditor.ops.rule import ZERO, Derivative, Key, OpRule, Role, Vjp
 from auditor.ops.site import NoGradientError, Site, unbroadcast
 from auditor.ops.sparse import scattered
 from auditor.ops.terms import Term
+from auditor.values import Array
 
 _ALL_BUT_FIRST = (1, 2, 3, 4)
+
+
+def _cast(node: ir.Node, x: Array) -> Array:
+    """Floating-point formats count as exact."""
+    to = ir.DataType(node.attributes.get_int("to", 0))
+    if to == ir.DataType.BOOL:
+        return np.asarray(x != 0)
+    return np.asarray(np.trunc(x)) if to.is_integer() else x
 
 
 def _dropout(at: Site) -> Term:
@@ -132,10 +142,8 @@ _REARRANGES: dict[str, Vjp] = {
 _COPY = Derivative(lambda at: at.g, ignores=(1,))
 
 RULES: dict[Key, OpRule] = {
-    **{
-        ("", name): OpRule(Role.COPY, lambda _, x: x, derivative=_COPY)
-        for name in ("Identity", "Cast")
-    },
+    ("", "Identity"): OpRule(Role.COPY, lambda _, x: x, derivative=_COPY),
+    ("", "Cast"): OpRule(Role.COPY, _cast, derivative=_COPY),
     ("", "CastLike"): OpRule(Role.COPY, settings=_ALL_BUT_FIRST, derivative=_COPY),
     ("", "Dropout"): OpRule(Role.COPY, settings=_ALL_BUT_FIRST, derivative=Derivative(_dropout)),
     **{

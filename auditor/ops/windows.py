@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import onnx_ir as ir
 
-from auditor.ops.site import Site
+from auditor.ops.site import NoGradientError, Site
 from auditor.ops.terms import Term
 from auditor.values import Array
 
@@ -66,10 +67,32 @@ class Window:
         return {name: part.tolist() for name, part in parts.items()}
 
 
+def why_unplaced(node: ir.Node, kernel: Sequence[int], source: Sequence[int]) -> str | None:
+    """What keeps `auto_pad` from settling where the windows of a Conv or a pool lie, if anything.
+
+    onnxruntime pads a pool as if it were not dilated. It also takes two or more unread positions
+    as negative padding, and splits that differently for pools and for convolutions.
+    """
+    attributes = node.attributes
+    if not attributes.get_string("auto_pad", "NOTSET").startswith("SAME"):
+        return None
+    strides, gaps = (
+        np.array(attributes.get_ints(name) or [1]) for name in ("strides", "dilations")
+    )
+    if "Pool" in node.op_type and gaps.max() > 1:
+        return "is dilated and padded automatically, where runtimes disagree"
+    unread = np.subtract(source, 1) % strides - np.subtract(kernel, 1) * gaps
+    if unread.max() > 1:
+        return "is padded automatically and strides past its window, where runtimes disagree"
+    return None
+
+
 def window_of(at: Site, kernel: Sequence[int], *, transposed: bool = False) -> Window:
     """A transposed convolution's window slides over its output."""
     axes = len(kernel)
     source, places = (at.y_shape, at.x_shape) if transposed else (at.x_shape, at.y_shape)
+    if not transposed and (fault := why_unplaced(at.node, kernel, source[2:])):
+        raise NoGradientError(f"it {fault}")
     window = Window(
         kernel=np.array(kernel),
         strides=np.array(at.integers("strides", [1] * axes)),

@@ -13,6 +13,7 @@ from auditor.checks.lipschitz.upper import upper_bounds
 from auditor.errors import ModelError, NotApplicableError
 from auditor.graph.decision import Decision, find_decision
 from auditor.graph.network import Network
+from auditor.graph.steps import require_unrounded
 from auditor.methods.certificates.margins import lipschitz_fall
 from auditor.methods.certificates.reading import read_circuit, require_wirable
 from auditor.report import Metric, Result
@@ -81,6 +82,7 @@ class Certify(perturbing.ThreatSettings, Check):
                 "decision that is proved in exact arithmetic. Certify a float32 export, and attack "
                 "this one."
             )
+        require_unrounded(network)
         require_wirable(network)
         if network.tensors:
             require_wirable(find_decision(network, by_label=self.threshold is None).network)

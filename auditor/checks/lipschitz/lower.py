@@ -10,6 +10,7 @@ from auditor.checks.lipschitz.upper import bounded
 from auditor.data import Source, Split, open_split, placeholder_slots
 from auditor.errors import NotApplicableError
 from auditor.graph.layers import Neurons
+from auditor.graph.steps import require_unrounded
 from auditor.methods.robustness.guide import Guide
 from auditor.methods.steepest import steepest_ratios
 from auditor.methods.task import TaskName
@@ -77,6 +78,7 @@ def _search(target: Target, steps: int, stated: TaskName | None) -> float:
             "The model computes in low precision, where rounding would pass for steepness. "
             "Audit the float32 export."
         )
+    require_unrounded(target.space.probe.network)
     # The gradients skip their costly spot check: a wrong one could only weaken the bound.
     ratios = steepest_ratios(
         lambda points: target.logits(points, at),

@@ -8,11 +8,14 @@ from auditor.graph.tensors import Shape
 from auditor.graph.windows import Window, read_window
 from auditor.methods.certificates.wiring import FOREIGN, ZERO, UnwirableError
 from auditor.ops import Role, rule_for
+from auditor.ops.windows import why_unplaced
 from auditor.values import Array
 
 
-def window_reads(window: Window, extent: Shape, places: Shape) -> Array:
+def window_reads(node: ir.Node, window: Window, extent: Shape, places: Shape) -> Array:
     """[places, taps]: the flat position under each tap, or ZERO in the padding."""
+    if fault := why_unplaced(node, window.size, extent):
+        raise UnwirableError(fault)
     coordinates = _coordinates(window, places)
     inside = ((coordinates >= 0) & (coordinates < extent)).all(axis=-1)
     flat = np.ravel_multi_index(tuple(np.moveaxis(coordinates, -1, 0)), extent, mode="clip")
@@ -24,7 +27,7 @@ def pooled(node: ir.Node, index: Array, network: Network) -> tuple[Array, Array]
     shape = network.tensor(node.outputs[0]).shape
     if node.op_type in ("MaxPool", "AveragePool"):
         window = read_window(node, tuple(_setting(node, "kernel_shape", network)), index.shape[2:])
-        reads = window_reads(window, index.shape[2:], shape[2:])
+        reads = window_reads(node, window, index.shape[2:], shape[2:])
         table = np.where(reads < 0, ZERO, index.reshape(*index.shape[:2], -1)[:, :, reads])
         counted = reads >= 0
         if node.attributes.get_int("count_include_pad", 0):

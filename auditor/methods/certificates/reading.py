@@ -92,8 +92,7 @@ class _Reader:
 
     def _leaky(self, view: View, leaks: Array) -> View:
         """a·x + (1 - a)·relu(x), since a curve is the same for every channel."""
-        if np.broadcast_shapes(view.places.shape, leaks.shape) != view.places.shape:
-            raise UnwirableError("repeats its input")
+        view = View(view.vector, np.broadcast_arrays(view.places, leaks)[0])
         rectified = self._wiring.bend(view, RELU)
         return self._wiring.add([self._scaled(view, leaks), self._scaled(rectified, 1 - leaks)])
 
@@ -125,7 +124,7 @@ class _Reader:
         window, shape = layer.window, view.places.shape
         assert window is not None
         places = self._network.tensor(layer.nodes[0].outputs[0]).shape[2:]
-        reads = geometry.window_reads(window, shape[2:], places)
+        reads = geometry.window_reads(layer.nodes[0], window, shape[2:], places)
         grouped = kernel.reshape(window.groups, -1, kernel.shape[1], reads.shape[1])
         taps = np.ascontiguousarray(grouped.transpose(0, 3, 2, 1))
         rows = View(view.vector, view.places.reshape(*shape[:2], -1).swapaxes(1, 2))
