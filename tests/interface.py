@@ -7,11 +7,17 @@ import typer
 import auditor
 from auditor.checks import BY_TAG
 from auditor.cli.commands import app
+from auditor.folder import FILES
 from auditor.render import FORMATS
 from auditor.study import Study
 from auditor.study.plan import StudySpec
 
-DOCUMENTS = {"spec": auditor.Spec, "report": auditor.Report, "study": StudySpec, "study.json": Study}
+DOCUMENTS = {
+    "spec": auditor.Spec,
+    "report": auditor.Report,
+    "study": StudySpec,
+    "study.json": Study,
+}
 
 
 def names():
@@ -28,7 +34,7 @@ def _commands():
     for name, command in typer.main.get_command(app).commands.items():
         yield f"command {name}"
         yield from (f"command {name} {flag}" for one in command.params for flag in one.opts)
-    yield from (f"format {name} {known.file}" for name, known in FORMATS.items())
+    yield from (f"format {name} {FILES[name]}" for name in FORMATS)
 
 
 def _python():

@@ -31,8 +31,8 @@ def holds(opened, stored):
 def test_a_version_1_report_opens_whole_and_renders():
     report = read_report(V1 / "report.json")
     assert holds(report.model_dump(mode="json"), json.loads((V1 / "report.json").read_text()))
-    assert all("coats" in FORMATS[name].render(report) for name in FORMATS.keys() - {"sarif"})
-    assert "strict" in FORMATS["sarif"].render(report)
+    assert all("coats" in FORMATS[name](report) for name in FORMATS.keys() - {"sarif"})
+    assert "strict" in FORMATS["sarif"](report)
 
 
 def test_a_version_1_spec_profile_and_baseline_still_work_together():

@@ -15,13 +15,13 @@ import auditor
 from auditor.audit import baseline, comparing, verifying
 from auditor.audit.gates import apply_gates
 from auditor.data import Preprocess, Source, open_split
+from auditor.document import read_document
 from auditor.errors import ReportError, SpecError
 from auditor.graph.inputs import Input
 from auditor.render import FORMATS
 from auditor.render.comparison import print_comparison
 from auditor.report import read_report
 from auditor.spec import load_spec
-from auditor.spec.document import read_document
 from auditor.stats.saved import read_profile
 from tests.audits import ROOT
 from tests.graphs import normal, write
@@ -185,7 +185,7 @@ def test_reports(audited):
         path = saved("report.json", damaged(text, rng) if rng.random() < 0.1 else text)
         report = read_report(path)
         for chosen in FORMATS.values():
-            chosen.render(report)
+            chosen(report)
         for old, new in ((report, sound), (sound, report)):
             unlike = baseline.differences(*map(baseline.Conditions.of, (old, new)))
             comparison = comparing.compare(old, "old.json", new.checks, paired=not unlike)
@@ -215,7 +215,7 @@ def test_views(audited):
 
     def attempt(rng):
         values["checks"]["performance"]["views"] = [changed(rng.choice(views), rng)]
-        FORMATS["html"].render(read_report(saved("report.json", as_json(values))))
+        FORMATS["html"](read_report(saved("report.json", as_json(values))))
 
     fuzz(30, attempt)
 

@@ -41,6 +41,8 @@ def execute(arguments: list[str]) -> int:
         # Typer and Rich both exit with 1 when a reader closes the pipe.
         return INCOMPLETE if isinstance(stop.__context__, OSError) else int(stop.code or 0)
     except Exception as error:
+        if isinstance(stopped := error.__cause__ or error.__context__, Interrupted):
+            raise stopped from None  # A native module turns it into an ImportError.
         return _explain(error)
     return 0
 

@@ -11,10 +11,13 @@ from rich.console import Console
 
 from auditor.cli.console import complain, progress_display, say
 from auditor.cli.evidence import compare, verify
+from auditor.cli.naming import spec_title
 from auditor.cli.options import Device
 from auditor.cli.rendering import ExtraFormats, render
 from auditor.cli.studying import study
+from auditor.document import parse_assignment
 from auditor.errors import OutputError, SpecError
+from auditor.folder import FILES, clear_the_way, default_folder
 
 app = typer.Typer(
     add_completion=False,
@@ -90,10 +93,6 @@ def run(
     Exits with 0 if every gate passed or there is none, 1 if a gate failed, and 2 on bad input or
     an incomplete audit.
     """
-    from auditor import api
-    from auditor.render import FORMATS, print_summary
-    from auditor.spec import parse_assignment, spec_title
-
     overrides: dict[str, Any] = {}
     mistakes = []
     for assignment in assignments or []:
@@ -101,10 +100,14 @@ def run(
             overrides.update([parse_assignment(assignment)])
         except SpecError as mistake:
             mistakes.append(mistake)
-    folder = out or api.default_folder(str(overrides.get("name") or spec_title(spec)))
+    folder = out or default_folder(str(overrides.get("name") or spec_title(spec)))
+    clear_the_way(folder, baseline)
     if mistakes:
-        api.clear_the_way(folder, baseline)
         raise mistakes[0]
+
+    from auditor import api
+    from auditor.render import print_summary
+
     with progress_display() as progress:
         report = api.run(
             spec,
@@ -127,7 +130,7 @@ def run(
     say(f"\nReport: {folder / 'report.html'}\n        {folder / 'report.json'}")
     for name in dict.fromkeys(formats or ()):
         if name != "html":
-            say(f"        {folder / FORMATS[name].file}")
+            say(f"        {folder / FILES[name]}")
     raise typer.Exit(report.exit_code)
 
 
@@ -148,7 +151,6 @@ def profile(
 ) -> None:
     """Save the reference statistics, to hand over in place of the data."""
     from auditor import api
-    from auditor.spec import parse_assignment
 
     with progress_display() as progress:
         notes = api.profile(

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from auditor.errors import OutputError
+from auditor.folder import FILES
 
 
 class Format(StrEnum):
@@ -36,13 +37,13 @@ def render(
     from auditor.report import read_report
     from auditor.storage import write_atomically
 
-    text = FORMATS[chosen].render(read_report(report))
+    text = FORMATS[chosen](read_report(report))
     if out is None:
         # The formats declare UTF-8, whatever the terminal's encoding is.
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
         sys.stdout.buffer.flush()
     elif out.is_dir():
-        raise OutputError(f"{out} is a folder. Name a file, such as {out / FORMATS[chosen].file}.")
+        raise OutputError(f"{out} is a folder. Name a file, such as {out / FILES[chosen]}.")
     elif out.exists() and out.samefile(report):
         raise OutputError(f"{out} is the report itself. Choose another name with --out.")
     else:

@@ -9,7 +9,9 @@ from typing import Annotated
 import typer
 
 from auditor.cli.console import progress_display, say
+from auditor.cli.naming import spec_title
 from auditor.cli.options import Device
+from auditor.folder import default_folder
 
 
 def study(
@@ -32,8 +34,6 @@ def study(
     """
     from rich.console import Console
 
-    from auditor.api import default_folder
-    from auditor.spec import spec_title
     from auditor.study import print_study, run_study
     from auditor.study.running import FILES
 

@@ -118,7 +118,7 @@ def _interrupt_once() -> None:
 
     def stop(number: int, _: FrameType | None) -> None:
         for other in _STOPS:
-            signal.signal(other, signal.SIG_IGN)
+            signal.signal(other, lambda *_: None)  # SIG_IGN complains of one already on its way.
         raise Interrupted(number)
 
     for number in _STOPS:

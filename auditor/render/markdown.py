@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from auditor.folder import MARKDOWN_OPENING
 from auditor.render import attention, gates, numbers, overview, wording
 from auditor.render.text import log_safe, one_line
 from auditor.report import Report
@@ -12,13 +13,12 @@ _SYNTAX = re.compile(r"[\\`*_\[\]<>|~#&$]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _QUOTED = re.compile(r"`([^`]+)`")
 # GitHub drops a step summary of more than 1 MiB.
 _MOST_BYTES = 1_000_000
-OPENING = "<!-- Written by onnx-auditor. The next run in this folder replaces it. -->"
 
 
 def markdown(report: Report) -> str:
     verdict = wording.VERDICTS[report.verdict]
     lines = [
-        OPENING,
+        MARKDOWN_OPENING,
         "",
         f"## {verdict.sign} {verdict.word}",
         "",

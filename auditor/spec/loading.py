@@ -8,10 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from auditor import limits
 from auditor.checks import DEFAULT_TAGS
+from auditor.document import Document, Location, read_document
 from auditor.errors import SpecError
-from auditor.spec.document import Document, Location, parse_document, read_document
 from auditor.spec.problems import explain
 from auditor.spec.settings import Spec
 
@@ -53,33 +52,6 @@ def _gate_lines(document: Document, spec: Spec) -> dict[int, int]:
     places = [("gates", index) for index in range(len(spec.gates))]
     own = [at for at in places if document.origins.keys().isdisjoint({at[:1], at})]
     return {at[1]: document.lines[at] for at in own if at in document.lines}
-
-
-def spec_title(path: Path) -> str:
-    """The audit's name, even if the spec has a mistake: its last report must still be found."""
-    try:
-        values = _open(path)[0].values
-    except SpecError:
-        values = _name_line(path)
-    return str(values.get("name") or path.stem) if isinstance(values, dict) else path.stem
-
-
-def _name_line(path: Path) -> Any:
-    """The `name` line alone, from a file that is not valid as a whole."""
-    try:
-        lines = limits.SPEC_BYTES.read(path, SpecError).decode("utf-8-sig", "replace").splitlines()
-        line = next((line for line in lines if line.startswith("name:")), "")
-        return parse_document(line, str(path)).values
-    except (OSError, SpecError):
-        return None
-
-
-def parse_assignment(text: str) -> tuple[str, Any]:
-    """`KEY=VALUE`, with the value in YAML."""
-    key, equals, value = text.partition("=")
-    if not equals or not key.strip():
-        raise SpecError(f"--set {text}: write it as KEY=VALUE, like checks.coverage.k=3.")
-    return key.strip(), parse_document(value, f"--set {key}").values
 
 
 def spec_schema() -> dict[str, Any]:

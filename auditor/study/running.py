@@ -7,15 +7,14 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from auditor.api import require_writable
 from auditor.audit.provenance import timestamp
 from auditor.engine.cluster.client import connect
 from auditor.engine.environment import software
 from auditor.errors import AuditorError, OutputError, describe_fault
+from auditor.folder import publish, require_writable, retire
 from auditor.render.wording import counted, listed
 from auditor.report.sheets import Sheet
 from auditor.runtime.devices import choose_provider
-from auditor.storage import write_atomically, writing_to
 from auditor.study.archive import Archive
 from auditor.study.correlation import correlate
 from auditor.study.measuring import Measurer, Watch
@@ -40,7 +39,7 @@ def run_study(
     Without `cache`, every audit runs afresh. `auditor.run` explains `device` and `scheduler`.
     """
     folder = Path(out)
-    _retire(folder)
+    retire(folder, FILES)
     plan = load_plan(Path(path))
     require_writable(folder)
     # Neither is one model's fault, so find out before the first one.
@@ -118,14 +117,6 @@ def _short(plan: Plan, models: list[ModelResult]) -> Iterator[str]:
         )
 
 
-def _retire(folder: Path) -> None:
-    """Earlier results must not pass for those of a study that fails."""
-    with writing_to(folder):
-        for name in FILES:
-            if (folder / name).is_file():
-                (folder / name).replace(folder / f"previous-{name}")
-
-
 def _save(study: Study, folder: Path) -> None:
     names = study.addresses
     points = Sheet(
@@ -137,7 +128,4 @@ def _save(study: Study, folder: Path) -> None:
         ],
     )
     texts = html(study), points.as_csv(), study.model_dump_json(indent=2) + "\n"
-    for name, text in zip(FILES, texts, strict=True):
-        write_atomically(folder / name, text)
-        with writing_to(folder):
-            (folder / f"previous-{name}").unlink(missing_ok=True)
+    publish(dict(zip(FILES, texts, strict=True)), folder, FILES)

@@ -78,7 +78,7 @@ def child_at_work(process, folder):
     [
         (STUCK, {"CALL_SECONDS": 1}, "took more than 1 s"),
         (GROWING, {"MEMORY_MB": 400}, "more than 400 MB of memory"),
-        (ENDLESS, {"RUN_SECONDS": 6}, "AUDITOR_RUN_SECONDS"),
+        (ENDLESS, {"RUN_SECONDS": 2}, "AUDITOR_RUN_SECONDS"),
     ],
     ids=["stuck", "growing", "slow"],
 )

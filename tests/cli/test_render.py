@@ -9,6 +9,7 @@ import yaml
 
 import auditor
 from auditor.cli.rendering import Format
+from auditor.folder import FILES
 from auditor.render import FORMATS
 
 ROOT = Path(__file__).parents[2]
@@ -29,9 +30,9 @@ def names(folder):
 def test_render_gives_what_a_failed_run_wrote(cli, tmp_path):
     assert list(Format) == list(FORMATS)
     assert cli("run", "a b.yaml", "--out=out", *(f"--format={name}" for name in FORMATS)).code == 1
-    for name, known in FORMATS.items():
+    for name in FORMATS:
         done = cli("render", "out/report.json", "--format", name)
-        assert (done.code, done.out) == (0, (tmp_path / "out" / known.file).read_text("utf-8"))
+        assert (done.code, done.out) == (0, (tmp_path / "out" / FILES[name]).read_text("utf-8"))
     assert cli("render", "out/report.json", "--format=junit", "--out=new/a.xml").out == ""
     assert "<failure" in (tmp_path / "new" / "a.xml").read_text()
     for arguments in (["out/report.json", "--out=out/report.json"], ["out/report.sarif"], ["no"]):

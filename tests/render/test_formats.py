@@ -34,7 +34,7 @@ REPORTS = {
 
 
 def text(name, report):
-    return FORMATS[name].render(REPORTS[report] if isinstance(report, str) else report)
+    return FORMATS[name](REPORTS[report] if isinstance(report, str) else report)
 
 
 def parsed(name, report):

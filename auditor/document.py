@@ -64,6 +64,14 @@ def parse_document(text: str, source: str) -> Document:
     return document
 
 
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, with the value in YAML."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise SpecError(f"--set {text}: write it as KEY=VALUE, like checks.coverage.k=3.")
+    return key.strip(), parse_document(value, f"--set {key}").values
+
+
 class _Composer(yaml.SafeLoader):
     """Stops at a limit. An alias counts as all that it stands for, before anything is copied."""
 

@@ -1,19 +1,29 @@
-"""A run's folder, which never holds an earlier result under the name of the current one."""
+"""A run's folder, which never holds an earlier result under the name of the current one.
+
+It imports nothing slow, so that a command can clear the way before anything can interrupt it.
+"""
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from auditor.errors import OutputError
-from auditor.render import FORMATS
-from auditor.report import Report
-from auditor.report.sheets import sheet_file
 from auditor.storage import write_together, writing_to
 
-_FILES = {"report.json": ""} | {known.file: known.opening for known in FORMATS.values()}
+FILES = {
+    "json": "report.json",
+    "html": "report.html",
+    "markdown": "report.md",
+    "junit": "report.junit.xml",
+    "sarif": "report.sarif",
+    "cyclonedx": "report.cdx.json",
+    "in-toto": "report.intoto.json",
+}
+MARKDOWN_OPENING = "<!-- Written by onnx-auditor. The next run in this folder replaces it. -->"
+"""It tells our `report.md` from a person's own."""
 
 
 def default_folder(name: str) -> Path:
@@ -22,11 +32,15 @@ def default_folder(name: str) -> Path:
 
 
 def clear_the_way(folder: Path, baseline: Path | None) -> None:
-    """Rename an earlier report, so that it cannot pass for the result of a run that fails."""
     _spare_baseline(baseline, folder)
+    retire(folder, FILES.values())
+
+
+def retire(folder: Path, names: Iterable[str]) -> None:
+    """Rename earlier results, so that they cannot pass for those of a run that fails."""
     with writing_to(folder, " Any report there is from an earlier run."):
-        for name, opening in _FILES.items():
-            if _starts_with(folder / name, opening):
+        for name in names:
+            if _starts_with(folder / name, MARKDOWN_OPENING if name == FILES["markdown"] else ""):
                 (folder / name).replace(folder / f"previous-{name}")
 
 
@@ -41,7 +55,9 @@ def _spare_baseline(baseline: Path | None, folder: Path) -> None:
     """A baseline that each run replaced would let a model decline by one allowed drop at a time."""
     if baseline is None:
         return
-    written = [folder / f"{prefix}{name}" for name in _FILES for prefix in ("", "previous-")]
+    written = [
+        folder / f"{prefix}{name}" for name in FILES.values() for prefix in ("", "previous-")
+    ]
     for path in (folder, *written):
         same = os.path.realpath(path) == os.path.realpath(baseline)
         with suppress(OSError):
@@ -60,12 +76,9 @@ def require_writable(folder: Path) -> None:
         pass
 
 
-def save(report: Report, folder: Path, formats: Collection[str]) -> None:
-    texts = {sheet_file(name): r.sheet.as_csv() for name, r in report.checks.items() if r.sheet}
-    texts |= {FORMATS[name].file: FORMATS[name].render(report) for name in ("html", *formats)}
-    # The JSON comes last: it is what pipelines read, and it exists only if all went well.
-    texts["report.json"] = report.model_dump_json(indent=2) + "\n"
+def publish(texts: Mapping[str, str], folder: Path, retired: Iterable[str]) -> None:
+    """Write a finished run's files in this order, and remove the earlier run's."""
     write_together({folder / name: text for name, text in texts.items()})
     with writing_to(folder):
-        for name in _FILES:
+        for name in retired:
             (folder / f"previous-{name}").unlink(missing_ok=True)

@@ -5,17 +5,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from auditor.api.folder import clear_the_way, default_folder, require_writable, save
 from auditor.audit.auditing import audit
 from auditor.audit.profiling import make_profile
 from auditor.engine.execute import Progress
 from auditor.errors import OutputError
+from auditor.folder import FILES, clear_the_way, publish, require_writable
 from auditor.render import FORMATS
 from auditor.report import Report
+from auditor.report.sheets import sheet_file
 from auditor.spec import SpecLike, load_spec
 from auditor.stats.saved import is_profile, write_profile
-
-__all__ = ["clear_the_way", "default_folder", "profile", "require_writable", "run"]
 
 
 def run(
@@ -64,7 +63,7 @@ def run(
         progress=progress,
     )
     if out is not None:
-        save(report, Path(out), formats)
+        publish(_texts(report, formats), Path(out), FILES.values())
     return report
 
 
@@ -91,6 +90,13 @@ def profile(
     made = make_profile(settings, per_input=per_input, device=device, progress=progress)
     write_profile(path, made.profile)
     return made.notes
+
+
+def _texts(report: Report, formats: Collection[str]) -> dict[str, str]:
+    texts = {sheet_file(name): r.sheet.as_csv() for name, r in report.checks.items() if r.sheet}
+    texts |= {FILES[name]: FORMATS[name](report) for name in ("html", *formats)}
+    # The JSON comes last: it is what pipelines read, and it exists only if all went well.
+    return texts | {FILES["json"]: report.model_dump_json(indent=2) + "\n"}
 
 
 def _require_formats(formats: Collection[str], out: object) -> None:
