@@ -9,7 +9,7 @@ from functools import partial
 
 from auditor.cli.commands import app
 from auditor.cli.console import complain
-from auditor.cli.supervisor import Interrupted, supervised
+from auditor.cli.supervisor import Interrupted, raise_if_interrupted, supervised
 from auditor.errors import AuditorError, describe_fault
 
 INCOMPLETE = 2
@@ -41,8 +41,7 @@ def execute(arguments: list[str]) -> int:
         # Typer and Rich both exit with 1 when a reader closes the pipe.
         return INCOMPLETE if isinstance(stop.__context__, OSError) else int(stop.code or 0)
     except Exception as error:
-        if isinstance(stopped := error.__cause__ or error.__context__, Interrupted):
-            raise stopped from None  # A native module turns it into an ImportError.
+        raise_if_interrupted()
         return _explain(error)
     return 0
 

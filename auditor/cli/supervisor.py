@@ -36,6 +36,15 @@ class Interrupted(KeyboardInterrupt):
         self.code = 128 + number
 
 
+_RECEIVED: list[int] = []
+
+
+def raise_if_interrupted() -> None:
+    """A native module that is interrupted as it loads raises an error of its own instead."""
+    if _RECEIVED:
+        raise Interrupted(_RECEIVED[0]) from None
+
+
 def supervised(work: Callable[[], int]) -> int:
     """The exit code that `work` returns. Raises AuditorError if it does not get that far."""
     limit = setting("AUDITOR_MEMORY_MB", "megabytes")
@@ -119,6 +128,10 @@ def _interrupt_once() -> None:
     def stop(number: int, _: FrameType | None) -> None:
         for other in _STOPS:
             signal.signal(other, lambda *_: None)  # SIG_IGN complains of one already on its way.
+        _RECEIVED.append(number)
+        # Finalisers and native modules print an exception that they cannot pass on.
+        sys.unraisablehook = lambda _: None
+        sys.excepthook = lambda *_: None
         raise Interrupted(number)
 
     for number in _STOPS:

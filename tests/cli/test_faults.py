@@ -143,3 +143,25 @@ def test_a_closed_pipe_is_not_a_failed_gate(folder):
 def test_a_mistake_on_the_command_line_retires_the_last_report(folder, cli):
     assert cli("run", "a.yaml", "--out", "out", "--set", "seed").code == 2
     assert not (folder / "out" / "report.json").exists()
+
+
+@pytest.mark.parametrize("fate", ["Finaliser()", "native_import()"])
+def test_an_interruption_that_a_library_mishandles_prints_nothing(fate):
+    script = f"""
+import signal, sys, auditor.cli
+class Finaliser:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+def native_import():
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+def command(*_, **__):
+    {fate}
+    raise ImportError("initialization failed")
+auditor.cli.app = command
+auditor.cli.main()
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=100)
+    assert (ended.returncode, ended.stderr) == (128 + signal.SIGTERM, b"")
