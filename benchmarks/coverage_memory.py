@@ -29,7 +29,9 @@ def main(neurons: int = 23_000, reference: int = 50_000, test: int = 10_000) -> 
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, path := Path(folder, "wide.onnx"))
         spec = {"model": path, "checks": {"coverage": {}, "shift": {}}}
-        report = auditor.run(spec, reference=rows[:reference], test=rows[reference:], device="cpu")
+        report = auditor.run(
+            spec, reference=rows[:reference], test=rows[reference:], device="cpu", cache=False
+        )
     for name, result in report.checks.items():
         print(f"{name}: {result.reason or result.summary}")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 10**6

@@ -23,7 +23,7 @@ WIDTH, LAYERS = 8192, 9
 
 def measure(title: str, folder: Path, spec: dict[str, object]) -> None:
     (folder / "spec.yaml").write_text(json.dumps(spec, default=str))
-    command = [sys.executable, "-m", "auditor", "run", "spec.yaml", "--out", "out"]
+    command = [sys.executable, "-m", "auditor", "run", "spec.yaml", "--out", "out", "--no-cache"]
     started = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)

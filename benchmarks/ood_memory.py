@@ -58,7 +58,7 @@ def main(folder: Path, test_rows: int) -> None:
         "checks": {"ood": {"csv": True}, "nac": {}, "surprise": {"csv": True}},
     }
     (folder / "spec.yaml").write_text(json.dumps(spec))
-    command = [sys.executable, "-m", "auditor", "run", "spec.yaml", "--out", "out"]
+    command = [sys.executable, "-m", "auditor", "run", "spec.yaml", "--out", "out", "--no-cache"]
     started = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
