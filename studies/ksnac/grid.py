@@ -17,8 +17,8 @@ class Recipe:
     width: int = 8
     """The channels of a ResNet's first stage. The standard networks have 64."""
     stem_stride: int = 2
-    epochs: int = 6
-    batch: int = 512
+    epochs: int = 2
+    batch: int = 128
 
 
 @dataclass(frozen=True)

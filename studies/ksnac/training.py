@@ -80,13 +80,15 @@ def train(member: Member, folder: Path, recipe: Recipe, threads: int) -> str:
     torch.set_num_threads(threads)
     torch.manual_seed(0)
     inputs, labels = _load(folder / member.reference, device)
-    network = build(member, inputs.shape[1], DATASETS[member.dataset].classes, recipe).to(device)
+    network = build(member, inputs.shape[1], DATASETS[member.dataset].classes, recipe)
+    network.to(device, memory_format=torch.channels_last)  # A third faster on a CPU.
     _fit(network, member, inputs, labels, recipe)
     if member.variant != "clean":
         _save_mixed(network, member, folder, device)
     # The model appears last and whole, so it marks a finished member.
     draft = (folder / member.model).with_suffix(".tmp")
-    export(network.cpu(), draft, tuple(inputs.shape[1:]))
+    network.to("cpu", memory_format=torch.contiguous_format)
+    export(network, draft, tuple(inputs.shape[1:]))
     draft.replace(folder / member.model)
     return f"Trained {member.model} on {device} in {time.perf_counter() - started:.0f} s"
 
