@@ -15,8 +15,8 @@ def gate_findings(spec: Spec, gates: Sequence[GateResult]) -> Iterator[Finding]:
 
 def _idle_limits(spec: Spec) -> Iterator[Finding]:
     """A percentage written for a share, as in `max: 5`, would pass every model."""
-    for gate in spec.gates:
-        if (quantity := spec.quantity(gate.metric)) is None:
+    for gate, quantity in zip(spec.gates, spec.gated_quantities(), strict=True):
+        if quantity is None:
             continue
         idle = [v for k, v in gate.limits.items() if v > 1 or (v == 1 and k.startswith("max_"))]
         if quantity.unit == "share" and idle:

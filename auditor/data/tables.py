@@ -2,8 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -67,8 +68,19 @@ class Table(ABC):
 
     def matching(self, name: str) -> list[int]:
         """The columns of this name, in any case unless some have exactly it."""
-        exact = [at for at, own in enumerate(self.names) if own == name]
-        return exact or [at for at, own in enumerate(self.names) if _fold(own) == _fold(name)]
+        alike = self._by_folded_name.get(_fold(name), [])
+        return [at for at in alike if self.names[at] == name] or list(alike)
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for at, name in enumerate(self.names):
+            found.setdefault(_fold(name), []).append(at)
+        return found
+
+    def others(self, indices: Iterable[int]) -> list[int]:
+        """Every column but these."""
+        return sorted(set(range(len(self.names))).difference(indices))
 
     def matching_any(self, names: Sequence[str]) -> list[int]:
         return [at for name in names for at in self.matching(name)]
@@ -110,15 +122,14 @@ def table_dataset(table: Table, request: Request, open_labels: Callable[[Path], 
     ignored += table.matching_any(request.slices)
     findings = list(table.findings)
     if not chosen:
-        unnamed = [at for at in table.unnamed() if at not in label + ignored]
-        spare = [at for at in range(len(table.names)) if at not in label + ignored + unnamed]
-        taken = [at for at in table.images() if at in spare] or spare
+        spare = table.others(label + ignored + table.unnamed())
+        taken = sorted(set(table.images()).intersection(spare)) or spare
         if not taken:
             raise DataError(f"{table.origin} has no column left to feed the model")
         chosen = {request.lone_input(): taken}
     if set(label) & set(taken):
         raise SpecError(f"a column of {table.origin} is under both `inputs` and `labels`")
-    unused = [at for at in range(len(table.names)) if at not in taken + label + ignored]
+    unused = table.others(taken + label + ignored)
     if unused and (source.inputs is None or labels is None):
         names = listing(table.names[at] or f"the unnamed column {at}" for at in unused)
         findings.append(Finding(level="note", message=f"Not used in {table.origin}: {names}."))
@@ -145,7 +156,7 @@ def table_labels(table: Table, request: Request, taken: Sequence[int] = ()) -> C
     ignored = [at for name in request.source.ignore for at in table.matching(name)]
     skipped = [*taken, *ignored, *table.unnamed()]
     sliced = table.matching_any(request.slices)
-    spare = [at for at in range(len(table.names)) if at not in skipped + sliced]
+    spare = table.others(skipped + sliced)
     indices = table.default_label(skipped) or spare
     if len(indices) != 1:
         raise SpecError(

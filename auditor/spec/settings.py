@@ -117,14 +117,15 @@ class Spec(Settings):
         checks = self.checks
         if checks is None:
             gated = [gate.check_id for gate in self.gates if gate.check_id in BY_TAG]
-            tags = (*DEFAULT_TAGS, *["ood"] * bool(self.data.ood), *gated)
+            tags = dict.fromkeys((*DEFAULT_TAGS, *["ood"] * bool(self.data.ood), *gated))
             checks = {tag: BY_TAG[tag].model_validate({}) for tag in tags}
         return {name: check.against(tuple(self.data.ood)) for name, check in checks.items()}
 
-    def quantity(self, address: str) -> Quantity | None:
-        check_id, _, name = address.partition(".")
-        check = self.chosen_checks.get(check_id)
-        return None if check is None else check.declared().get(name)
+    def gated_quantities(self) -> list[Quantity | None]:
+        """What each gate measures, or None if no chosen check declares its metric."""
+        declared = {name: check.declared() for name, check in self.chosen_checks.items()}
+        addresses = (gate.metric.partition(".") for gate in self.gates)
+        return [declared.get(check_id, {}).get(name) for check_id, _, name in addresses]
 
     @model_validator(mode="before")
     @classmethod
@@ -160,14 +161,14 @@ class Spec(Settings):
 
     @model_validator(mode="after")
     def _gates_are_answerable(self) -> Self:
-        ids = [gate.id for gate in self.gates]
-        for index, gate in enumerate(self.gates):
-            if gate.id is not None and gate.id in ids[:index]:
+        checks, quantities = self.chosen_checks, self.gated_quantities()
+        first_with_id: dict[str, int] = {}
+        for index, (gate, quantity) in enumerate(zip(self.gates, quantities, strict=True)):
+            if gate.id is not None and first_with_id.setdefault(gate.id, index) != index:
                 raise MistakeError(("gates", index, "id"), f"two gates have the id '{gate.id}'")
-            quantity = self.quantity(gate.metric)
             if quantity is None:
                 raise MistakeError(("gates", index, "metric"), self._unknown_metric(gate))
-            require_answerable(index, gate, self.chosen_checks[gate.check_id], quantity)
+            require_answerable(index, gate, checks[gate.check_id], quantity)
         require_waived_gates(self.waivers, self.gates)
         return self
 
